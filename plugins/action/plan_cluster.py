@@ -23,7 +23,8 @@ class ActionModule(PowerAction):
     def act(self, **arguments: Any) -> Result:
         final, before = arguments.get("final", False), variables.plain(self.task_vars.get("preflight_result", {}))
         if final and (before["final"] or (not before["waiting"] and before["evidence"] == self._evidence())):
-            return {**before, "final": True}
+            # Not all of `before`: Ansible has added its `warnings` to it, and would print them again.
+            return {**{name: before[name] for name in ("cluster", "faults", "waiting", "evidence")}, "final": True}
         hosts = [self.host(raw) for raw in self.everyone()]
         controller = next(host for host in hosts if host.control)
         inventory = (
