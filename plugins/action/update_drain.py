@@ -7,12 +7,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuready import slurmtext
 from gpuready.actions import Result
 from gpuready.drain_actions import DrainAction
 from gpuready.errors import InputError
 from gpuready.plan import maintenance, update
-from gpuready.snapshot import Slurm, Snapshot
+from gpuready.snapshot import Slurm, Snapshot, node_text
 
 
 class ActionModule(DrainAction):
@@ -27,7 +26,7 @@ class ActionModule(DrainAction):
             raise InputError(
                 f"The controller cannot drain {name}: {shown.get('stderr') or shown.get('stdout') or shown.get('msg')}"
             )
-        seen = Snapshot(host=name, taken_at="", slurm=Slurm(node=slurmtext.record(shown["stdout"])))
+        seen = Snapshot(host=name, taken_at="", slurm=Slurm(node=node_text.parse_node(shown["stdout"])))
         ours = maintenance.drained_by_us(seen, update.REASON)
         if failure and (ours := ours or maintenance.drained_by_health(seen)):  # it would resume a half-updated node
             self.must(*maintenance.drain_command(seen, f"failed: {failure}", update.REASON))

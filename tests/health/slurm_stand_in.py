@@ -36,7 +36,8 @@ def scontrol(nodes, args):
             fields["state"] += "+DRAIN"
         fields.update(changes)
         return ""
-    return "".join(_shown(name, nodes[name]) for name in args[args.index("node") + 1 :] or nodes)
+    records = [_shown(name, nodes[name]) for name in args[args.index("node") + 1 :] or nodes]
+    return "".join(record.replace("\n   ", " ")[:-1] if "--oneliner" in args else record for record in records)
 
 
 if __name__ == "__main__":

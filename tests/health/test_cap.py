@@ -120,13 +120,3 @@ def test_an_admins_drain_during_the_claim_stays(cluster):
 
     assert "someone else" in slurm.drain("n0", before=admin)
     assert slurm.nodes["n0"] == node("IDLE+DRAIN", "fan swap")
-
-
-def test_states_and_reasons_are_read_whole():
-    nodes = {"a": node("DOWN*+DRAIN", f"{OURS} [x] : Not responding", "c"), "b": node(reason=f"{OURS}\nand mine")}
-    first, second = controller.parse(scontrol(nodes, ["show", "node"]))
-    assert first.state == {"DOWN", "DRAIN", "NOT_RESPONDING"}
-    assert (first.reason, first.comment, first.gpus) == (f"{OURS} [x] : Not responding", "c", "h100")
-    assert (first.slurmd_start, second.reason.split()[-1]) == ("2026-01-05T08:01:00", "mine")
-    with pytest.raises(Unreadable, match="no state"):
-        controller.parse("NodeName=a Arch=x86_64\n")

@@ -10,8 +10,9 @@ from gpuready import serde
 from gpuready.checks.model import FAIL, PASS, SKIP, UNKNOWN, UNTIL_MENDED, UNTIL_REBOOT, WARN, Result
 from gpuready.health import decision, look
 from gpuready.health.decision import DRAIN, RESUME, REWORD
-from gpuready.health.model import REASON, Config, Memory, Moment, View
+from gpuready.health.model import REASON, Config, Memory, Moment
 from gpuready.plan import maintenance
+from gpuready.snapshot.node_state import NodeState
 
 
 def result(check, status, message="", drain=None, subject=None, evidence=(), **more):
@@ -34,11 +35,12 @@ class Story:
     def __init__(self, uptime=1000.0, **settings):
         self.config = replace(Config("n1", True, 120, 300, 20), **settings)
         self.memory, self.moment = Memory(), Moment("boot", uptime)
-        self.view = View("n1", frozenset({"IDLE"}), slurmd_start="first")
+        self.view = NodeState.from_fields({"nodename": "n1", "state": "IDLE", "slurmdstarttime": "first"})
 
     def slurm(self, state, reason=None):
         reason = self.view.reason if reason is None else reason.format(self.view.reason)
-        self.view = replace(self.view, state=frozenset(state.split("+")), reason=reason)
+        read = NodeState.from_fields({"state": state})
+        self.view = replace(self.view, base=read.base, flags=read.flags, reason=reason)
 
     def reboot(self, registered=True):
         self.moment = Moment(self.moment.boot + "+", 0)
@@ -56,7 +58,7 @@ class Story:
             self.slurm("IDLE", "none")
             memory.drain = None
         elif decided.action and lands:
-            self.view = replace(self.view, state=self.view.state | {"DRAIN"}, reason=decided.reason)
+            self.view = replace(self.view, flags=tuple({*self.view.flags, "DRAIN"}), reason=decided.reason)
             memory.drain.landed = True
         self.memory = serde.load(Memory, json.loads(json.dumps(asdict(memory))), "memory")
         return decided.action
@@ -240,7 +242,7 @@ def test_a_resume_waits_for_what_slurm_is_doing(drained, flag):
 def test_a_resume_waits_for_slurmd_and_for_a_driver_role(drained):
     drained.reboot(registered=False)
     assert drained.run() is None
-    drained.view.slurmd_start = "second"
+    drained.view = replace(drained.view, slurmd_start="second")
     assert [drained.run(starting=True), drained.run(paused=True), drained.run()] == [None, None, RESUME]
 
 
@@ -322,7 +324,7 @@ def test_whatever_happens_others_reasons_stay_and_hardware_waits_for_a_reboot(se
             story.reboot()
         before, lands = story.view, chance.random() < 0.9
         action = story.run(*faults, readable=chance.random() < 0.9, lands=lands)
-        if "DRAIN" in before.state and before.reason == "fan swap":
+        if before.drained and before.reason == "fan swap":
             assert action is None
         if action == RESUME:
             assert (faults, latch != story.moment.boot) == ([], True)

@@ -9,6 +9,7 @@ import pytest
 from gpuready.errors import InputError
 from gpuready.plan import cluster, job_safety, membership
 from gpuready.plan.model import JOINING, MUNGE_KEY, RECORDS_COPY, SLURM_CONF, SLURMD_DROP_IN
+from gpuready.snapshot.node_state import NodeState
 from gpuready.state import State
 from tests.builders import cluster_hosts, host
 from tests.plan.test_slurm_conf import config
@@ -117,7 +118,7 @@ def test_nodes_to_remove_are_known_to_slurm_by_their_recorded_names():
     ],
 )
 def test_an_admins_reason_is_kept(state, reason, free):
-    assert membership.unclaimed({"state": state, "reason": reason}) == free
+    assert membership.unclaimed(NodeState.from_fields({"state": state, "reason": reason})) == free
 
 
 def switched(*paths, **given):

@@ -8,15 +8,19 @@ from gpuready.power import names, prepare
 from gpuready.power.ledger import RUNNING, STARTING, Ledger
 from gpuready.power.lifecycle import Power
 from gpuready.power.model import Config, PowerError, Wanted
-from gpuready.power.slurm import View
+from gpuready.snapshot.node_state import NodeState
 from tests.power.conftest import H100, OWNER
 
 NODES = ("gpu1", "gpu2", "gpu10")
 
 
+def view(words, reason="", address=""):
+    return NodeState.from_fields({"state": "+".join(words), "reason": reason, "nodeaddr": address})
+
+
 class Slurm:
     def __init__(self):
-        self.views = {"static1": View({"IDLE"}), **{node: View({"IDLE", "POWERED_DOWN"}) for node in NODES}}
+        self.views = {"static1": view({"IDLE"}), **{node: view({"IDLE", "POWERED_DOWN"}) for node in NODES}}
         self.jobs, self.requeued, self.answers = [], [], True
 
     def nodes(self):
@@ -33,13 +37,13 @@ class Slurm:
     def update(self, node, state=None, reason=None, nodeaddr=None, nodehostname=None):
         was = self.views[node]
         flags = {
-            None: was.flags,
+            None: [str(was)],
             "down": {"DOWN", "POWERING_UP"},
             "power_down_force": {"DOWN", "POWERING_DOWN"},
             "resume": {"IDLE", "POWERED_DOWN"},
         }[state]
         self.requeued += [node] * (state == "down")
-        self.views[node] = View(flags, reason or was.reason, nodeaddr or was.address)
+        self.views[node] = view(flags, reason or was.reason, nodeaddr or was.address)
 
 
 class Preparer:
@@ -57,7 +61,7 @@ class Preparer:
         if node in self.instead:
             self.instead[node](go_on)
         else:
-            self.slurm.views[node] = View({"ALLOCATED"}, address=address)
+            self.slurm.views[node] = view({"ALLOCATED"}, address=address)
         return self.kit
 
 
@@ -72,7 +76,7 @@ def power(crusoe, tmp_path):
 
 
 def start(power, *nodes):
-    power.slurm.views.update({node: View({"ALLOCATED", "POWERING_UP"}) for node in nodes})
+    power.slurm.views.update({node: view({"ALLOCATED", "POWERING_UP"}) for node in nodes})
     return power.resume(list(nodes))
 
 
@@ -81,7 +85,7 @@ def test_nodes_start_once_and_only_the_one_that_sleeps_is_deleted(power, crusoe)
     assert power.resume(["gpu1", "gpu2", "static1"])
     assert crusoe.verbs().count("create") == 2
     assert {power.slurm.views[node].address for node in ("gpu1", "gpu10")} == {"10.1.0.1", "10.1.0.2"}
-    power.slurm.views["gpu1"] = View({"IDLE", "POWERING_DOWN"})
+    power.slurm.views["gpu1"] = view({"IDLE", "POWERING_DOWN"})
     assert power.suspend(["gpu1", "gpu10", "static1"])
     assert power.suspend(["gpu1"])
     assert list(power.cloud.ours()) == list(power.ledger.read()) == ["gpu10"]
@@ -107,10 +111,10 @@ def test_the_pause_after_a_failure_doubles_and_a_success_ends_it(power):
         start(power, "gpu1")
         assert before <= power.ledger.read()["gpu1"].retry_at - pause <= time.time()
         power.sweep()
-        assert "DOWN" in power.slurm.views["gpu1"].flags
+        assert power.slurm.views["gpu1"].down
         power.ledger.note("gpu1", retry_at=0)
         power.sweep()
-        assert power.slurm.views["gpu1"].flags == {"IDLE", "POWERED_DOWN"}
+        assert str(power.slurm.views["gpu1"]) == "IDLE+POWERED_DOWN"
     power.preparer.instead.clear()
     assert start(power, "gpu1")
     assert power.ledger.read()["gpu1"].failures == 0
@@ -118,7 +122,7 @@ def test_the_pause_after_a_failure_doubles_and_a_success_ends_it(power):
 
 def test_an_error_after_the_job_has_begun_does_not_end_it(power):
     def join_and_fail(go_on):
-        power.slurm.views["gpu1"] = View({"ALLOCATED"})
+        power.slurm.views["gpu1"] = view({"ALLOCATED"})
         fail()
 
     power.preparer.instead["gpu1"] = join_and_fail
@@ -128,7 +132,7 @@ def test_an_error_after_the_job_has_begun_does_not_end_it(power):
 
 def test_a_node_that_is_powered_down_meanwhile_is_freed_and_not_blamed(power):
     def power_down(go_on):
-        power.slurm.views["gpu1"] = View({"IDLE", "POWERING_DOWN"})
+        power.slurm.views["gpu1"] = view({"IDLE", "POWERING_DOWN"})
         go_on()
 
     power.preparer.instead["gpu1"] = power_down
@@ -143,9 +147,9 @@ def test_the_cap_holds_for_nodes_that_start_together(power, crusoe):
     assert crusoe.verbs().count("create") == 2
     power.sweep()
     assert "power_save_max_instances is 2" in power.slurm.views[refused].reason
-    power.slurm.views[next(iter(power.cloud.ours()))] = View({"IDLE", "POWERED_DOWN"})
+    power.slurm.views[next(iter(power.cloud.ours()))] = view({"IDLE", "POWERED_DOWN"})
     power.sweep()
-    assert power.slurm.views[refused].flags == {"IDLE", "POWERED_DOWN"}
+    assert str(power.slurm.views[refused]) == "IDLE+POWERED_DOWN"
 
 
 def test_a_job_that_does_not_fit_under_the_cap_gets_no_instance(power, crusoe):
@@ -180,7 +184,7 @@ def test_in_doubt_the_sweep_deletes_nothing(power, crusoe, doubt):
 def test_the_sweep_ends_a_start_whose_program_was_killed(power, crusoe):
     crusoe.add(f"gpu1-gpuready-{OWNER}", f"gpu2-gpuready-{OWNER}")
     for node, flags in (("gpu1", {"ALLOCATED", "POWERING_UP"}), ("gpu2", {"ALLOCATED"})):
-        power.slurm.views[node] = View(flags)
+        power.slurm.views[node] = view(flags)
         power.ledger.note(node, phase=STARTING)
     power.sweep()
     assert (power.slurm.requeued, list(power.cloud.ours())) == (["gpu1"], ["gpu2"])
@@ -189,7 +193,7 @@ def test_the_sweep_ends_a_start_whose_program_was_killed(power, crusoe):
 
 def test_an_admins_drain_stays_and_a_deleted_instances_does_not(power):
     reasons = {"gpu1": "ticket 7", "gpu2": "gpuready health: gpu.ecc", "static1": "Not responding"}
-    power.slurm.views.update({node: View({"DRAIN", "POWERED_DOWN"}, why) for node, why in reasons.items()})
+    power.slurm.views.update({node: view({"DRAIN", "POWERED_DOWN"}, why) for node, why in reasons.items()})
     power.sweep()
     assert [node for node in reasons if "DRAIN" in power.slurm.views[node].flags] == ["gpu1", "static1"]
 
@@ -203,7 +207,7 @@ def test_only_a_new_kit_has_a_running_node_prepared_again(power):
 
 
 def test_the_hosts_file_follows_the_nodes_that_are_awake():
-    views = {"gpu1": View({"POWERED_DOWN"}, "", "10.0.0.1"), "gpu10": View({"IDLE"}, "", "10.0.0.10")}
+    views = {"gpu1": view({"POWERED_DOWN"}, "", "10.0.0.1"), "gpu10": view({"IDLE"}, "", "10.0.0.10")}
     theirs = "127.0.0.1 localhost\n10.9.9.9 gpu1-bmc\n"
     both = names.hosts_file(theirs, {"gpu1": "10.0.0.1", "gpu10": "10.0.0.10"})
     one = names.hosts_file(both, names.addresses(views, list(views)))

@@ -10,6 +10,7 @@ from gpuready.actions import Action
 from gpuready.errors import InputError
 from gpuready.plan import membership, slurm_versions
 from gpuready.plan.model import STATE_FOLDER, Host
+from gpuready.snapshot.node_state import NodeState, list_states
 
 UNDO = f"{STATE_FOLDER}/pending/slurm/undo"
 
@@ -53,10 +54,12 @@ class SlurmAction(Action):
             )["refusal"]
         )
 
+    def node_states(self) -> dict[str, NodeState]:
+        return list_states(lambda *options: self.ask("scontrol", "--all", *options, "show", "nodes"))
+
     def drain_from_here(self, nodes: list[str], reason: str) -> bool:
         """Drain those of the nodes that nobody has given a reason for, and say whether there were any."""
-        records = (slurmtext.record(text) for text in self.ask("scontrol", "--all", "show", "nodes").split("\n\n"))
-        free = [node["nodename"] for node in records if node.get("nodename") in nodes and membership.unclaimed(node)]
+        free = [name for name, state in self.node_states().items() if name in nodes and membership.unclaimed(state)]
         if free and not self.checking:
             self.ask("scontrol", "update", f"nodename={hostlist.fold(free)}", "state=drain", f"reason={reason}")
         return bool(free)

@@ -8,7 +8,7 @@ import re
 # With no flag Slurm sets every vendor's mask, and on AMD the second one filters what the first leaves.
 MASK_FLAGS = {"nvidia": "nvidia_gpu_env", "amd": "amd_gpu_env"}
 _PAIR = re.compile(r'(?:^|\s)([A-Za-z][\w/:]*)=("[^"]*"|\S*)')
-_FREE_TEXT = ("Reason=", "OS=", "Comment=", "Extra=")
+_FREE_TEXT = ("Reason=", "Comment=", "Extra=")
 
 
 def expand(hostlist: str) -> list[str]:
@@ -41,7 +41,7 @@ def conf_lines(text: str) -> list[dict[str, str]]:
 
 
 def record(text: str) -> dict[str, str]:
-    """Parse one record of `scontrol show`, where a few values run to the end of their line."""
+    """Parse a job or a partition of `scontrol show`, where a few values run to the end of their line."""
     fields: dict[str, str] = {}
     for line in map(str.strip, text.splitlines()):
         if line.startswith(_FREE_TEXT):

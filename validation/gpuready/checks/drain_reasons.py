@@ -85,7 +85,7 @@ _REASONS = (
         f"Read its console, or raise ResumeTimeout. Then {_RESUME}",
     ),
     (
-        r"^none( \[|$)",
+        r"^none$",
         "Slurm has drained it and, having no accounting, has kept the reason of the last resume.",
         f"Find the cause in `journalctl -u slurmctld`, or in the node's other findings. Mend it, and {_RESUME}",
     ),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import re
 from collections.abc import Iterator
 
 from gpuready import slurmtext
@@ -12,36 +11,12 @@ from gpuready.checks.model import FAIL, PASS, SKIP, UNKNOWN, WARN, Finding, Node
 
 NOT_COMPUTE = Finding(SKIP, "not a Slurm compute node")
 NO_VIEW = see("slurm.node", "Slurm has no view of this node")
-_UNUSABLE = {
-    "DOWN",
-    "DRAIN",
-    "DRAINED",
-    "DRAINING",
-    "ERROR",
-    "FAIL",
-    "FUTURE",
-    "INVAL",
-    "INVALID_REG",
-    "NOT_RESPONDING",
-    "POWERED_DOWN",
-    "POWERING_UP",
-    "UNKNOWN",
-}
 
 
 def is_compute(node: Node) -> bool:
     slurm = node.seen.slurm
     known = bool(slurm and (slurm.slurmd_running or slurm.node))
     return "slurm_compute" in node.declared.groups or known or node.seen.unit("slurmd").enabled
-
-
-def unusable(view: dict[str, str]) -> str | None:
-    """Say why Slurm starts no job on a node, given its `scontrol show node` fields."""
-    state = view.get("state", "UNKNOWN")
-    if "*" not in state and not _UNUSABLE.intersection(re.findall(r"[A-Z_]+", state)):
-        return None
-    reason = re.sub(r" \[[^\]]*\]$", "", view.get("reason", ""))  # who set it and when
-    return f"Slurm has the node as {state}" + (f": {reason}" if reason else "")
 
 
 @check("node.name", fix="Map the name to the node's real address in /etc/hosts or DNS; the base role does.")
@@ -145,8 +120,8 @@ def live_view(node: Node) -> Iterator[Finding]:
         yield see("slurm.daemons", "the controller cannot be asked")
     elif not slurm.node:
         yield Finding(FAIL, "the controller does not know this node", fix="Run site.yml, the controller included.")
-    elif why := unusable(slurm.node):
-        evidence, advice = drain_reasons.explain(slurm.node.get("reason", ""))
+    elif why := slurm.node_state.obstacle:
+        evidence, advice = drain_reasons.explain(slurm.node_state.reason)
         yield Finding(FAIL, why, None, evidence, advice)
     elif snapshot.scope == "job":
         yield not_checked("a job sees only its own GPUs")

@@ -10,8 +10,8 @@ from gpuready.checks.model import Node
 from gpuready.errors import InputError
 from gpuready.fleet.target import Target
 from gpuready.fleet.transport import HostError, Transport, as_user
-from gpuready.power import slurm
 from gpuready.power.model import PROGRAM
+from gpuready.snapshot.node_state import NodeState, list_states
 
 _WAKE_SECONDS = 2 * 65000  # the program gives up first
 
@@ -34,8 +34,10 @@ def through(controller: Transport, target: Target) -> ElasticNode:
     return ElasticNode(**{**vars(target), "transport": way}, controller=controller)
 
 
-def _views(controller: Transport) -> dict[str, slurm.View]:
-    return slurm.parse(controller.run(["scontrol", "--all", "show", "nodes"], "", 120).stdout)
+def _views(controller: Transport) -> dict[str, NodeState]:
+    return list_states(
+        lambda *options: controller.run(["scontrol", "--all", *options, "show", "nodes"], "", 120).stdout
+    )
 
 
 def awake(targets: list[Target], wake: bool, say: Callable[[str], None]) -> list[Target]:
@@ -59,8 +61,12 @@ def awake(targets: list[Target], wake: bool, say: Callable[[str], None]) -> list
         return targets
     kinds: dict[str, list[str]] = {}
     for name in asleep:
-        out = views[name].flags & {"DOWN", "DRAIN"}
-        why = f"out of service ({views[name].reason})" if out else "not powered up; --wake wakes them, at a cost"
+        out = views[name].out_of_service
+        why = (
+            f"out of service ({views[name].reason_in_one_line})"
+            if out
+            else "not powered up; --wake wakes them, at a cost"
+        )
         kinds.setdefault(why, []).append(name)
     left_out = [f"{hostlist.fold(names)}: {why}" for why, names in kinds.items()]
     if not (chosen := [target for target in targets if target.name not in asleep]):

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpuready import hostlist, slurmtext
-from gpuready.checks import reachable, slurm
+from gpuready.checks import reachable
 from gpuready.checks.model import WARN, Node, Result
 from gpuready.errors import InputError
 from gpuready.fleet.target import Target
 from gpuready.fleet.transport import Transport
 from gpuready.probe.machine import Machine, Unreadable
-from gpuready.snapshot import declaration
+from gpuready.snapshot import declaration, node_text
+from gpuready.snapshot.node_state import NodeState
 
 _SITES_OWN = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_ACCOUNT", "SLURM_QOS")
 _SRUN = ("srun", "--quiet", "--export=ALL", "--chdir=/tmp", "--nodes=1", "--ntasks=1", "--job-name=gpuready-probe")
@@ -78,7 +79,7 @@ def here() -> Target:
 
 def resolve(hosts: str | None, values: Mapping[str, Any], say: Callable[[str], None]) -> list[Target]:
     """With no hosts, return the allocation that we are in, or else Slurm's GPU nodes."""
-    views = {view["nodename"]: view for view in _show("node", "NodeName", "--details")}
+    views = node_text.list_nodes(lambda *options: _shown("node", "--details", *options))
     names = hostlist.expand(hosts) if hosts else []
     if unknown := [name for name in names if name not in views]:
         raise InputError(f"Slurm has no node {hostlist.fold(unknown)}. With --via slurm, --hosts takes its names.")
@@ -93,7 +94,7 @@ def resolve(hosts: str | None, values: Mapping[str, Any], say: Callable[[str], N
             SlurmNode(name, Transport((*prefix, f"--nodelist={name}", *gres.get(name, ()))), "")
             for name in names or allocated
         ]
-    partitions = {view["partitionname"]: view for view in _show("partition", "PartitionName")}
+    partitions = _partitions()
     if values["partition"] and values["partition"] not in partitions:
         raise InputError(f"Slurm has no partition {values['partition']}. It has {', '.join(partitions)}.")
     names, left_out = (names, []) if names else _choose(views, values["partition"], values["wake"], say)
@@ -109,8 +110,9 @@ def _shown(*what: str) -> str:
         raise InputError(f"--via slurm needs a machine on which Slurm's commands work: {error}") from None
 
 
-def _show(what: str, key: str, *more: str) -> list[dict[str, str]]:
-    return [slurmtext.record(text) for text in re.split(rf"(?m)^(?={key}=)", _shown(what, *more))[1:]]
+def _partitions() -> dict[str, dict[str, str]]:
+    records = map(slurmtext.record, re.split(r"(?m)^(?=PartitionName=)", _shown("partition"))[1:])
+    return {record["partitionname"]: record for record in records}
 
 
 def _own_job() -> str:
@@ -138,12 +140,13 @@ def _choose(
     member = {name: set(view.get("partitions", "").split(",")) for name, view in views.items()}
     inside = [name for name in views if not partition or partition in member[name]]
     offering = {name for name in inside if _gpus(views[name].get("gres", ""))}
-    broken = {name for name in inside if re.search(r"\b(DOWN|DRAIN|FAIL|INVAL)", views[name]["state"])}
+    states = {name: NodeState.from_fields(views[name]) for name in inside}
+    broken = {name for name in inside if states[name].out_of_service or states[name].invalid}
     # A broken node among GPU nodes may offer none because it has lost them.
     with_gpus = {each for name in offering for each in member[name]}
     suspect = {name for name in broken if member[name] & with_gpus}
     without = set() if partition else set(inside) - offering - suspect
-    asleep = {name for name in inside if re.search(r"POWER(ED|ING)_DOWN", views[name]["state"])} - without - broken
+    asleep = {name for name in inside if states[name].asleep} - without - broken
     asleep = set() if wake else asleep
     kinds = ((without, "Slurm offers no GPU there"), (asleep, "powered down; name them to wake them"))
     left_out = [f"{hostlist.fold(names)}: {why}" for names, why in kinds if names]
@@ -171,7 +174,7 @@ def _target(view: dict[str, str], partitions: dict[str, dict[str, str]], values:
     }
     prefix = (*here().transport.prefix, *_SRUN, *(f"--{option}={value}" for option, value in wanted.items() if value))
     target = SlurmNode(name, Transport(prefix, queue_seconds=wait), "")
-    target.obstacle = slurm.unusable({**view, "state": view["state"].replace("POWERED_DOWN", "")})
+    target.obstacle = NodeState.from_fields(view).once_woken().obstacle
     target.obstacle = target.obstacle or (None if partition else "it is in no partition that is up")
     # A job sees only its own GPUs. At the quick level, those that are free are better than a wait for all.
     asked = min(gpus, max(1, gpus - _gpus(view.get("gresused", "")))) if values["level"] == "quick" else gpus

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import re
 
-from gpuready.health.model import REASON, View
+from gpuready.health.model import REASON
+from gpuready.snapshot.node_state import NodeState
 
 GO, WAIT, FULL = "go", "wait", "full"
 _CLAIM = re.compile(rf" ?\[{REASON} asking to drain, (\d+)\]")
@@ -25,19 +26,19 @@ def without_claim(comment: str) -> str:
     return _CLAIM.sub("", comment)
 
 
-def claims(view: View, now: float) -> bool:
+def claims(view: NodeState, now: float) -> bool:
     return any(abs(now - int(stamp)) < _CLAIM_SECONDS for stamp in _CLAIM.findall(view.comment))
 
 
-def _drained(view: View) -> bool:
-    return "DRAIN" in view.state and view.reason.startswith(REASON)
+def _drained(view: NodeState) -> bool:
+    return view.drained and view.reason.startswith(REASON)
 
 
-def turn(own: View, nodes: list[View], percent: int, now: float) -> str:
+def turn(own: NodeState, nodes: list[NodeState], percent: int, now: float) -> str:
     """The cap holds for the cluster and for the nodes with this one's GPUs, which may be a small part of it."""
-    awake = [node for node in nodes if _drained(node) or not node.state & {"FUTURE", "POWERED_DOWN"}]
+    awake = [node for node in nodes if _drained(node) or not (node.future or node.powered_down)]
     answer = GO
-    for pool in (awake, [node for node in awake if node.gpus == own.gpus]):
+    for pool in (awake, [node for node in awake if node.gpu_types == own.gpu_types]):
         others = [node for node in pool if node.name != own.name]
         room = max(1, len(pool) * percent // 100) - sum(map(_drained, others))
         rivals = [node.name for node in others if claims(node, now) and not _drained(node)]

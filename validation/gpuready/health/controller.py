@@ -2,39 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import time
 
-from gpuready import slurmtext
 from gpuready.health import cap, decision
-from gpuready.health.model import View
 from gpuready.probe.machine import Machine, Unreadable
-
-
-def parse(text: str) -> list[View]:
-    return [_view(record) for record in re.split(r"(?m)^NodeName=", text)[1:]]
-
-
-def _view(record: str) -> View:
-    def word(key: str) -> str:
-        found = re.search(rf"(?m)^ +(?:BootTime=\S+ )?{key}=(\S*)", record)
-        return found[1] if found else ""
-
-    def free_text(key: str) -> str:  # it may have several lines
-        found = re.search(rf"(?ms)^   {key}=(.*?)(?=\n   [A-Z]\w+=|\n*\Z)", record)
-        return found[1] if found else ""
-
-    state = frozenset(re.findall(r"[A-Z_]+", word("State").replace("*", "+NOT_RESPONDING")))
-    if not state:
-        raise Unreadable("scontrol shows a node with no state")
-    return View(
-        name=record.split()[0],
-        state=state,
-        reason=re.sub(r"(?m) \[[^\[\]]*@[^\[\]]*\]$", "", free_text("Reason"), count=1),  # who set it and when
-        comment=free_text("Comment"),
-        gpus=",".join(sorted(kind or "gpu" for kind in slurmtext.gpu_counts(word("Gres")))),
-        slurmd_start=word("SlurmdStartTime") or "None",
-    )
+from gpuready.snapshot import node_text
+from gpuready.snapshot.node_state import NodeState, list_states
 
 
 class Controller:
@@ -44,15 +17,21 @@ class Controller:
         self.machine, self.name = machine, name
         machine.environment["SLURM_TIME_FORMAT"] = "standard"
 
-    def _show(self, *which: str) -> tuple[View, list[View]]:
-        nodes = parse(self.machine.run("scontrol", "--all", "show", "node", *which).checked())
-        for node in nodes:
-            if node.name == self.name:
-                return node, nodes
-        raise Unreadable(f"the controller does not know {self.name}")
+    def _show(self, *arguments: str) -> str:
+        return self.machine.run("scontrol", "--all", *arguments).checked()
 
-    def view(self) -> View:
-        return self._show(self.name)[0]
+    def _all_nodes(self) -> tuple[NodeState, list[NodeState]]:
+        """Return this node, and all of them."""
+        nodes = list_states(lambda *options: self._show(*options, "show", "node"))
+        if self.name not in nodes:
+            raise Unreadable(f"the controller does not know {self.name}")
+        return nodes[self.name], list(nodes.values())
+
+    def view(self) -> NodeState:
+        fields = node_text.parse_node(self._show("show", "node", self.name)) or {}
+        if "state" not in fields:
+            raise Unreadable(f"scontrol shows no state of {self.name}")
+        return NodeState.from_fields(fields)
 
     def update(self, **fields: str) -> None:
         changes = [f"{key}={value}" for key, value in fields.items()]
@@ -62,14 +41,14 @@ class Controller:
         # With no accounting, Slurm 24.11 keeps the reason after a resume, and reuses it for a drain of its own.
         self.update(state="resume", reason="none")
 
-    def withdraw(self, view: View) -> None:
+    def withdraw(self, view: NodeState) -> None:
         if (rest := cap.without_claim(view.comment)) != view.comment:
             self.update(comment=rest)
 
     def drain(self, reason: str, percent: int, seconds: float) -> str | None:
         """Drain the node if the cap allows it, and else say why not."""
         end = time.monotonic() + seconds
-        own, nodes = self._show()
+        own, nodes = self._all_nodes()
         while decision.in_service(own):
             now = time.time()
             turn, claimed = cap.turn(own, nodes, percent, now), cap.claims(own, now)
@@ -83,7 +62,7 @@ class Controller:
                 time.sleep(0.3 + len(nodes) / 500)  # each reading costs the controller more in a large cluster
             else:
                 self.update(comment=cap.with_claim(own.comment, now))
-            own, nodes = self._show()
+            own, nodes = self._all_nodes()
             if not cap.claims(own, time.time()):
                 return "someone else has just changed the node's comment"
         self.withdraw(own)

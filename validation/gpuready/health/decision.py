@@ -6,7 +6,8 @@ import re
 from dataclasses import dataclass, replace
 
 from gpuready.checks.model import UNTIL_REBOOT
-from gpuready.health.model import REASON, Config, Drain, Fault, Look, Memory, Moment, Sighting, View
+from gpuready.health.model import REASON, Config, Drain, Fault, Look, Memory, Moment, Sighting
+from gpuready.snapshot.node_state import NodeState
 
 DRAIN, REWORD, RESUME = "drain", "reword", "resume"
 STUCK_LOOKS = 3
@@ -16,9 +17,6 @@ _ALWAYS = ("gpu.pci", "gpu.driver")
 # What Slurm adds to a reason while a node reboots. Anything else, such as `reboot complete` after an admin's
 # nextstate=down, or `Low RealMemory`, is a reason of its own to stay out of service.
 _ADDED = r"( : (Not responding|reboot issued|Node unexpectedly rebooted))*"
-_OUT = re.compile(r"DRAIN|DOWN|FAIL|ERROR")
-# A resume would cancel a reboot or a power-down that someone asked for, and a drain would replace its reason.
-_BETWEEN = re.compile(r"REBOOT|POWER|FUTURE|INVAL|FAIL")
 
 
 @dataclass
@@ -46,7 +44,7 @@ def wants_second_look(memory: Memory, look: Look) -> bool:
     return any(f.until == UNTIL_REBOOT and not f.stuck and memory.sightings[f.key].looks < 2 for f in look.faults)
 
 
-def decide(config: Config, memory: Memory, look: Look, moment: Moment, view: View | None) -> Decision:
+def decide(config: Config, memory: Memory, look: Look, moment: Moment, view: NodeState | None) -> Decision:
     """`memory` has observed `look`. `view` is None if Slurm was not asked or did not answer."""
     if view:
         memory = _follow(memory, moment, view)
@@ -72,16 +70,23 @@ def decide(config: Config, memory: Memory, look: Look, moment: Moment, view: Vie
     return _while_drained(config, memory, look, moment, view, certain)
 
 
-def in_service(view: View) -> bool:
-    return not any(_OUT.match(flag) or _BETWEEN.match(flag) for flag in view.state)
+def in_service(view: NodeState) -> bool:
+    """A node that is to power down counts, as it takes jobs until then and a drain does not cancel that."""
+    return not (view.out_of_service or view.reboot_pending or view.invalid or view.future or not view.awake)
 
 
-def _ours(drain: Drain, view: View) -> bool:
+def _in_other_hands(view: NodeState) -> bool:
+    """A resume would cancel a reboot or a change of power that someone asked for, and a drain replace its reason."""
+    asked_for = view.reboot_pending or view.power_change_pending or view.powered_down
+    return asked_for or view.future or view.invalid or view.failing
+
+
+def _ours(drain: Drain, view: NodeState) -> bool:
     """The prefix is not enough: an admin may have added to our words."""
-    return "DRAIN" in view.state and any(re.fullmatch(re.escape(r) + _ADDED, view.reason) for r in drain.reasons)
+    return view.drained and any(re.fullmatch(re.escape(r) + _ADDED, view.reason) for r in drain.reasons)
 
 
-def _follow(memory: Memory, moment: Moment, view: View) -> Memory:
+def _follow(memory: Memory, moment: Moment, view: NodeState) -> Memory:
     """Learn what has become of our drain."""
     drain = memory.drain
     if not drain:
@@ -119,7 +124,7 @@ def _doubts(memory: Memory, look: Look) -> list[str]:
 
 
 def _while_drained(
-    config: Config, memory: Memory, look: Look, moment: Moment, view: View, certain: list[Fault]
+    config: Config, memory: Memory, look: Look, moment: Moment, view: NodeState, certain: list[Fault]
 ) -> Decision:
     drain = memory.drain
     assert drain
@@ -127,7 +132,7 @@ def _while_drained(
     latched = drain.until == UNTIL_REBOOT and not rebooted
     if certain and not latched:
         other = certain[0].until == UNTIL_REBOOT or not any(fault.check in drain.checks for fault in certain)
-        if other and not any(map(_BETWEEN.match, view.state)):
+        if other and not _in_other_hands(view):
             return _drain(REWORD, memory, certain, moment, view)
     if certain:
         checks = sorted({*drain.checks, *(fault.check for fault in certain)})
@@ -142,14 +147,14 @@ def _while_drained(
         return Decision("stays drained while a role changes its GPU driver", memory)
     # A node that is resumed before it has reported its reboot is then set down for that.
     unregistered = view.slurmd_start == "None" or (rebooted and view.slurmd_start == drain.slurmd_start)
-    if moment.starting or unregistered or "NOT_RESPONDING" in view.state:
+    if moment.starting or unregistered or not view.responding:
         return Decision("stays drained until slurmd has registered", memory)
-    if any(map(_BETWEEN.match, view.state)) or ("DOWN" in view.state and not rebooted and view.reason in drain.reasons):
-        return Decision(f"stays drained while Slurm has it as {'+'.join(sorted(view.state))}", memory)
+    if _in_other_hands(view) or (view.down and not rebooted and view.reason in drain.reasons):
+        return Decision(f"stays drained while Slurm has it as {view}", memory)
     return Decision(f"resumed: the checks pass{' after a reboot' if rebooted else ''}", memory, RESUME)
 
 
-def _drain(action: str, memory: Memory, faults: list[Fault], moment: Moment, view: View) -> Decision:
+def _drain(action: str, memory: Memory, faults: list[Fault], moment: Moment, view: NodeState) -> Decision:
     until, before = faults[0].until, memory.drain
     reason = f"{REASON} {_cause(faults)}{'; needs a reboot' if until == UNTIL_REBOOT else ''}"
     standing = [old for old in before.reasons if view.reason.startswith(old)] if before else []

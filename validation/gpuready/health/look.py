@@ -58,7 +58,7 @@ def _judge(machine: deadline.Hurried, name: str) -> dict[str, Any]:
     return {
         "times": {event.line: (state.uptime or 0) - (event.age or 0) for event in dated},
         "results": [asdict(result) for check in CHECKS for result in checks.judge(check, node)],
-        "completing": "COMPLETING" in node.slurm_view.get("state", ""),
+        "completing": snapshot.node_state.completing,
     }
 
 

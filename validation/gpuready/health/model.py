@@ -71,18 +71,6 @@ class Moment:
 
 
 @dataclass
-class View:
-    """The controller's word on a node."""
-
-    name: str
-    state: frozenset[str]
-    reason: str = ""
-    comment: str = ""
-    gpus: str = ""  # the types that it offers
-    slurmd_start: str = "None"
-
-
-@dataclass
 class Sighting:
     since: float  # uptime
     looks: int

@@ -127,7 +127,7 @@ class Smoke:
         view = node.slurm_view
         if not view or not (node.seen.slurm and node.seen.slurm.slurmd_running):
             return Finding(UNKNOWN, "Slurm does not work on the node", fix=fix)
-        if why := slurm.unusable(view) or (not plan.offered(node, True) and "Slurm offers no GPU on the node"):
+        if why := node.seen.node_state.obstacle or (not plan.offered(node, True) and "Slurm offers no GPU on the node"):
             return Finding(UNKNOWN, why, fix=fix)
         return None
 

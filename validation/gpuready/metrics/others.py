@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import datetime
 import json
-import re
 import time
 from collections import Counter
 from collections.abc import Iterator
 
 from gpuready import serde, slurmtext
-from gpuready.health import controller, model
+from gpuready.health import model
 from gpuready.metrics.model import Config, Sample
 from gpuready.probe import condition, rdma, readings
 from gpuready.probe.machine import Machine
-from gpuready.snapshot import rails
+from gpuready.snapshot import node_text, rails
+from gpuready.snapshot.node_state import NodeState
 
-_BASE_STATES = ("IDLE", "MIXED", "ALLOCATED", "DOWN", "ERROR", "FUTURE", "UNKNOWN")
-_OUT = {"DRAIN", "DOWN", "FAIL", "ERROR"}
-_ASLEEP = {"POWERED_DOWN", "POWERING_DOWN", "POWERING_UP", "FUTURE"}
 _REASON_LENGTH = 200
 
 
@@ -56,16 +53,16 @@ def health(machine: Machine, config: Config) -> Iterator[Sample]:
 
 
 def nodes(machine: Machine, config: Config) -> Iterator[Sample]:
-    text = machine.run("scontrol", "--all", "--details", "show", "node").checked()
-    for view, record in zip(controller.parse(text), re.split(r"(?m)^NodeName=", text)[1:]):
-        labels = {"node": view.name}
-        state = "+".join(sorted(view.state, key=lambda word: (word not in _BASE_STATES, word))).lower()
-        out = bool(view.state & _OUT)
-        # Slurm may keep a reason after a resume.
-        reason = " ".join(view.reason.split())[:_REASON_LENGTH] if out else ""
-        yield "slurm_node_info", {**labels, "state": state, "reason": reason}, 1
-        yield "slurm_node_drained", labels, out
-        yield "slurm_node_powered_down", labels, bool(view.state & _ASLEEP)
-        for name, key in (("slurm_node_gpus", "Gres"), ("slurm_node_gpus_allocated", "GresUsed")):
-            if gres := re.search(rf"(?m)^ +{key}=(\S*)", record):
-                yield name, labels, sum(slurmtext.gpu_counts(gres[1].replace("(null)", "")).values())
+    def show(*options: str) -> str:
+        return machine.run("scontrol", "--all", "--details", *options, "show", "node").checked()
+
+    for node, fields in node_text.list_nodes(show).items():
+        labels, state = {"node": node}, NodeState.from_fields(fields)
+        words = "+".join([state.base.value, *sorted(state.flags)]).lower()
+        reason = state.reason_in_one_line[:_REASON_LENGTH] if state.out_of_service else ""
+        yield "slurm_node_info", {**labels, "state": words, "reason": reason}, 1
+        yield "slurm_node_drained", labels, state.out_of_service
+        yield "slurm_node_powered_down", labels, not state.awake or state.future
+        for name, key in (("slurm_node_gpus", "gres"), ("slurm_node_gpus_allocated", "gresused")):
+            if key in fields:
+                yield name, labels, sum(slurmtext.gpu_counts(fields[key]).values())

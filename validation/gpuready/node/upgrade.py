@@ -23,6 +23,7 @@ from gpuready.node.update_manager import Updater
 from gpuready.node.upgrade_packages import SCHEDMD, Move
 from gpuready.probe import packages, system
 from gpuready.probe.machine import Unreadable
+from gpuready.snapshot import node_text
 
 SECONDS = 48 * 3600  # a large database's conversion
 PROGRESS = "/var/lib/gpuready/slurm-upgrade.json"
@@ -216,10 +217,14 @@ class Upgrade:
         return changes
 
     def _ask_cluster(self, found: Look) -> None:
-        shown = self.machine.run("scontrol", "--all", "--oneliner", "show", "nodes", at_most=120)
-        if shown.status and not found.under_way:
-            raise InputError(f"The controller must answer before it is upgraded: {shown.complaint()}")
-        found.others = dict(re.findall(r"(?m)^NodeName=(\S+).*? Version=(\d\S+)", shown.stdout))
+        def show(*options: str) -> str:
+            shown = self.machine.run("scontrol", "--all", *options, "show", "nodes", at_most=120)
+            if shown.status and not found.under_way:
+                raise InputError(f"The controller must answer before it is upgraded: {shown.complaint()}")
+            return shown.stdout
+
+        versions = {name: fields.get("version", "") for name, fields in node_text.list_nodes(show).items()}
+        found.others = {name: version for name, version in versions.items() if version[:1].isdigit()}
         if "slurmdbd" in self._option("accountingstoragetype") and not self._has_dbd():
             said = self.machine.run("sacctmgr", "show", "configuration", at_most=120).stdout
             found.foreign_dbd = "".join(re.findall(r"SLURM_VERSION\s*= (\S+)", said)[-1:])

@@ -13,14 +13,10 @@ REASON = "gpuready maintenance:"
 _TOO_FEW_GPUS = re.compile(r"gres/gpu\S* count reported lower than configured")
 
 
-def _node(snapshot: Snapshot) -> dict[str, str]:
-    return (snapshot.slurm and snapshot.slurm.node) or {}
-
-
 def busy(snapshot: Snapshot) -> str | None:
     """Say why the node cannot be touched now."""
     slurm = snapshot.slurm
-    if (slurm and slurm.running_steps) or re.search("ALLOC|MIX|COMPLETING", _node(snapshot).get("state", "")):
+    if (slurm and slurm.running_steps) or snapshot.node_state.has_jobs:
         return "jobs are running"
     # Programs go on computing when an upgrade has broken nvidia-smi.
     unlisted = snapshot.platform and snapshot.platform.cuda_in_use and not snapshot.devices
@@ -32,11 +28,11 @@ def busy(snapshot: Snapshot) -> str | None:
 
 
 def drained(snapshot: Snapshot) -> bool:
-    return "DRAIN" in _node(snapshot).get("state", "")
+    return snapshot.node_state.drained
 
 
 def drained_by_us(snapshot: Snapshot, owner: str = REASON) -> bool:
-    return drained(snapshot) and reason(snapshot).startswith(owner)
+    return snapshot.node_state.drained_by(owner)
 
 
 def reworded(before: Snapshot, now: Snapshot) -> bool:
@@ -51,7 +47,7 @@ def drained_by_health(snapshot: Snapshot) -> bool:
 
 def reason(snapshot: Snapshot) -> str:
     """Return why the node is out of service, without who said so and when."""
-    return re.sub(r" \[[^\]]*\]$", "", _node(snapshot).get("reason", ""))
+    return snapshot.node_state.reason
 
 
 def pause_command() -> list[str]:
@@ -60,7 +56,7 @@ def pause_command() -> list[str]:
 
 
 def _update(snapshot: Snapshot, state: str, why: str) -> list[str]:
-    return ["scontrol", "update", f"nodename={_node(snapshot)['nodename']}", f"state={state}", f"reason={why}"]
+    return ["scontrol", "update", f"nodename={snapshot.node_state.name}", f"state={state}", f"reason={why}"]
 
 
 def drain_command(snapshot: Snapshot, purpose: str, owner: str = REASON) -> list[str]:
@@ -75,17 +71,20 @@ def redrain_command(snapshot: Snapshot) -> list[str]:
 
 def resume_command(snapshot: Snapshot) -> list[str]:
     # With no accounting, Slurm 24.11 keeps the reason after a resume, and reuses it for a drain of its own.
-    return _update(snapshot, "resume", "none")
+    state = snapshot.node_state
+    # A resume would also cancel a reboot, or cut short a power-down, that someone has asked for.
+    only_the_drain = (state.reboot_pending or state.power_change_pending) and not state.down
+    return _update(snapshot, "undrain" if only_the_drain else "resume", "none")
 
 
 def needs_drain(snapshot: Snapshot) -> bool:
     """A node that someone else has taken out of service keeps their reason."""
-    return bool(_node(snapshot)) and not re.search("DRAIN|DOWN|FAIL", _node(snapshot).get("state", ""))
+    return bool(snapshot.slurm and snapshot.slurm.node) and not snapshot.node_state.out_of_service
 
 
 def returns_by_itself(snapshot: Snapshot) -> bool:
     """Say whether the node is down only until its slurmd answers again."""
-    return not drained(snapshot) and reason(snapshot) == "Not responding"
+    return snapshot.node_state.down_until_it_answers
 
 
 def in_gres_conf(snapshot: Snapshot) -> bool:
@@ -97,7 +96,4 @@ def in_gres_conf(snapshot: Snapshot) -> bool:
 
 def registered(snapshot: Snapshot) -> bool:
     """Say whether the controller has accepted the slurmd that runs now."""
-    slurm, node = snapshot.slurm, _node(snapshot)
-    if not slurm or not slurm.slurmd_running or re.search(r"INVAL|NOT_RESPONDING|\*", node.get("state", "*")):
-        return False
-    return node.get("slurmdstarttime", "None") != "None"
+    return bool(snapshot.slurm and snapshot.slurm.slurmd_running) and snapshot.node_state.registered

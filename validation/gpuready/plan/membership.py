@@ -10,6 +10,7 @@ from gpuready.errors import InputError
 from gpuready.health import model as health
 from gpuready.plan import job_safety, limit
 from gpuready.plan.model import JOINING, RECORDS_COPY, SLURM_CONF, Cluster, Host
+from gpuready.snapshot.node_state import NodeState
 
 ADDING, REMOVING = "gpuready add_node:", "gpuready remove_node:"  # how their drains' reasons start
 
@@ -53,12 +54,9 @@ def slurm_names(controller: Host, names: list[str]) -> list[str]:
     return [recorded.get(name, {}).get("name", name) for name in names]
 
 
-def unclaimed(node: dict[str, str]) -> bool:
+def unclaimed(node: NodeState) -> bool:
     """Say whether a node is in service, or would be by itself once its slurmd answers or its fault has passed."""
-    state = node.get("state", "")
-    if node.get("reason", "").startswith(health.REASON):
-        return True
-    return "DRAIN" not in state and (not re.search("DOWN|FAIL", state) or "Not responding" in node.get("reason", ""))
+    return not node.out_of_service or node.down_until_it_answers or node.drained_by(health.REASON)
 
 
 def touched(hosts: list[Host], cluster: Cluster, monitors: list[str], but: list[str]) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 
-from gpuready.checks.slurm import unusable
 from gpuready.snapshot import Slurm
 
 # The reasons that Slurm gives itself. Any other is an admin's or a health check's.
@@ -22,22 +21,21 @@ def problem(slurm: Slurm | None, compute: bool) -> str | None:
         return None
     if slurm.node is None:
         return "The controller does not know this node"
-    if slurm.node.get("slurmdstarttime", "None") == "None":
+    if slurm.node_state.slurmd_start == "None":
         return "slurmd has not registered with the controller"
-    return unusable(slurm.node)
+    return slurm.node_state.obstacle
 
 
 def held_by_admin(slurm: Slurm | None) -> bool:
     """Say whether the node has registered in good order, and someone has taken it out of service."""
     if not slurm or not slurm.node or not slurm.slurmd_running:
         return False
-    state, reason = slurm.node.get("state", ""), slurm.node.get("reason", "")
-    registered = slurm.node.get("slurmdstarttime", "None") != "None" and "INVAL" not in state
-    by_slurm = _OWN_REASONS.match(reason) and re.search(r"\[(slurm|root)@", reason)
-    return registered and bool(reason) and not by_slurm
+    state = slurm.node_state
+    by_slurm = _OWN_REASONS.match(state.reason) and state.reason_by in ("slurm", "root")
+    return state.slurmd_start != "None" and not state.invalid and bool(state.reason) and not by_slurm
 
 
 def advice(slurm: Slurm | None) -> str:
-    if slurm and slurm.node and slurm.node.get("reason"):
-        return f" Once the cause is gone, run `scontrol update nodename={slurm.node['nodename']} state=resume`."
+    if slurm and slurm.node_state.reason:
+        return f" Once the cause is gone, run `scontrol update nodename={slurm.node_state.name} state=resume`."
     return ""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from gpuready import checks, variables
 from gpuready import declared as declarations
 from gpuready.checks import registry, site
@@ -27,9 +25,9 @@ def declared(host: Host, record: Record | None) -> Declared:
 def problems(node: Node, site_checks: list[str], was_down: bool = False) -> list[str]:
     """Return a line for each failure and unknown. A drain is none, and with `was_down` nor is being down."""
     if node.snapshot and (view := node.slurm_view):
-        state = view.get("state", "UNKNOWN")
-        if "DRAIN" in state or was_down:  # a drained node that reboots is set down, which the resume ends too
-            view["state"] = re.sub(r"^DOWN", "IDLE", re.sub(r"\+(DRAIN|FAIL)\b", "", state))
+        state = node.seen.node_state
+        if state.drained or was_down:  # a drained node that reboots is set down, which the resume ends too
+            view["state"] = str(state.once_resumed())
     checks.compare([node])
     quick = [check for check in (*registry.CHECKS, *site.load(site_checks, registry.CHECKS)) if check.level == QUICK]
     found = (result for check in quick for result in checks.judge(check, node) if result.blocks)

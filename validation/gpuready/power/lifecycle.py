@@ -15,7 +15,8 @@ from gpuready.power.cloud import Cloud, patiently
 from gpuready.power.ledger import RESERVED, RUNNING, STARTING, Entry, Ledger
 from gpuready.power.model import REASON, Config, PowerError, log
 from gpuready.power.prepare import Preparer
-from gpuready.power.slurm import Slurm, View
+from gpuready.power.slurm import Slurm, joined, starting
+from gpuready.snapshot.node_state import NodeState
 
 POLL_SECONDS = 3
 _LONGEST_PAUSE = 3600
@@ -78,7 +79,7 @@ class Power:
         live = {node for node, entry in entries.items() if entry.phase}
         for node, view in self.slurm.nodes().items():
             entry = entries.get(node, Entry())
-            out = view.asleep and view.flags & {"DOWN", "DRAIN"} and view.reason.startswith(_PASSING)
+            out = view.asleep and view.out_of_service and view.reason.startswith(_PASSING)
             due = time.time() >= entry.retry_at and len(live) + entry.needs <= self.config.max_instances
             if node in self.config.nodes and node not in live and out and due:
                 self.slurm.update(node, state="resume", reason="none")
@@ -112,12 +113,12 @@ class Power:
 
         def one(node: str) -> None:
             deadline, asked = time.monotonic() + 2 * self.config.boot_seconds, False
-            while not (view := self._view(node)).joined:
-                if view.flags & {"DOWN", "DRAIN"}:
+            while not joined(view := self._view(node)):
+                if view.out_of_service:
                     raise PowerError(f"Slurm has it out of service: {view.reason}")
                 if time.monotonic() > deadline:
                     raise PowerError("Slurm has not powered it up")
-                if "POWERED_DOWN" in view.flags and not asked:
+                if view.powered_down and not asked:
                     self.slurm.update(node, state="power_up")
                     print(f"wake {node}")
                     asked = True
@@ -128,12 +129,12 @@ class Power:
     def _elastic(self, names: Iterable[str]) -> list[str]:
         return [name for name in dict.fromkeys(names) if name in self.config.nodes]
 
-    def _view(self, node: str) -> View:
+    def _view(self, node: str) -> NodeState:
         return patiently(lambda: self.slurm.node(node))
 
     def _resume(self, node: str, job: set[str]) -> None:
         with self.ledger.turn(node):
-            if not self._view(node).starting:
+            if not starting(self._view(node)):
                 log(f"{node}: Slurm is not waiting for it, so there is nothing to do")
                 return
             began = time.monotonic()
@@ -152,8 +153,8 @@ class Power:
             view = None
             with contextlib.suppress(PowerError):  # slurmctld may be restarting
                 view = self.slurm.node(node)
-            if view and not view.starting and not view.joined:
-                raise PowerError(f"Slurm has it as {'+'.join(sorted(view.flags))}: {view.reason}")
+            if view and not starting(view) and not joined(view):
+                raise PowerError(f"Slurm has it as {view}: {view.reason}")
 
         def until(work: Callable[[], T]) -> T:
             while True:
@@ -176,7 +177,7 @@ class Power:
             return address
 
         def registered() -> None:
-            if not self.slurm.node(node).joined:
+            if not joined(self.slurm.node(node)):
                 raise PowerError("slurmd has not registered")
 
         self.preparer.require(node)
@@ -204,7 +205,7 @@ class Power:
     def _give_up(self, node: str, why: str, needs: int = 0) -> bool:
         """Requeue the node's jobs and free its instance. Return True instead if it has joined after all."""
         view = self._view(node)
-        if view.joined:
+        if joined(view):
             return True
         with self.ledger.editing() as entries:
             entry = entries.setdefault(node, Entry())
@@ -213,7 +214,7 @@ class Power:
             entry.retry_at = time.time() + min(pause, max(_LONGEST_PAUSE, self.config.retry_seconds))
         try:
             if not view.asleep:
-                held = view.flags & {"DOWN", "DRAIN"} and not view.flags & {"INVALID_REG", "INVAL"}
+                held = view.out_of_service and not view.invalid
                 patiently(
                     lambda: self.slurm.update(node, state="down", reason=view.reason if held else f"{REASON} {why}")
                 )

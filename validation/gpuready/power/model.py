@@ -88,8 +88,6 @@ def run(argv: Sequence[str], seconds: float, environment: Mapping[str, str], sec
             argv,
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            encoding="utf-8",
-            errors="replace",
             timeout=seconds,
             env=environment,
         )
@@ -97,12 +95,13 @@ def run(argv: Sequence[str], seconds: float, environment: Mapping[str, str], sec
         raise PowerError(f"{name} gave no answer in {seconds:g} s") from None
     except OSError as error:
         raise PowerError(f"{argv[0]} does not run: {error.strerror}") from None
+    stdout, stderr = (data.decode(errors="replace") for data in (done.stdout, done.stderr))
     if done.returncode:
-        said = done.stderr.strip() or done.stdout.strip() or f"exit status {done.returncode}"
+        said = stderr.strip() or stdout.strip() or f"exit status {done.returncode}"
         for secret in filter(None, secrets):
             said = said.replace(secret, "***")
         raise PowerError(f"{name}: {' '.join(said.split())[:300]}")
-    return done.stdout
+    return stdout
 
 
 def log(message: str) -> None:

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Optional
 
 from gpuready import slurmtext
-from gpuready.power.slurm import Slurm, View
+from gpuready.power.slurm import Slurm
+from gpuready.snapshot.node_state import NodeState
 
 CONFIG = "/etc/gpuready/power-names.json"
 _LOCK = "/run/gpuready-power-names.lock"  # a file that users could open, they could hold
@@ -29,7 +30,7 @@ class Config:
     ports: dict[str, int] = field(default_factory=dict)  # of each node's collector
 
 
-def addresses(views: dict[str, View], nodes: list[str]) -> dict[str, str]:
+def addresses(views: dict[str, NodeState], nodes: list[str]) -> dict[str, str]:
     awake = {node: views[node].address for node in nodes if node in views and views[node].awake}
     return {node: address for node, address in awake.items() if re.fullmatch(r"\d+(\.\d+){3}", address)}
 

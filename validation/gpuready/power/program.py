@@ -89,7 +89,7 @@ def _act(arguments: argparse.Namespace) -> bool:
         os.execvpe("ssh", power.preparer.ssh(arguments.node, view.address, arguments.argv), {"PATH": PATH})
     ours, views, entries = power.cloud.ours(), power.slurm.nodes(), power.ledger.read()
     for node in dict.fromkeys([*power.config.nodes, *ours]):
-        state = "+".join(sorted(views[node].flags - {"CLOUD"})) if node in views else "unknown to Slurm"
+        state = str(views[node]).replace("+CLOUD", "") if node in views else "unknown to Slurm"
         instance = f"instance {ours[node].address or 'with no address'}" if node in ours else "no instance"
         failures = entries.get(node, Entry()).failures
         print(node, state, instance, *[f"failed starts in a row: {failures}"] * bool(failures), sep="\t")

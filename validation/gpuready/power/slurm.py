@@ -4,45 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
 
 from gpuready import slurmtext
 from gpuready.power.model import PATH, PowerError, run
+from gpuready.snapshot.node_state import NodeState, list_states
 
 
-@dataclass
-class View:
-    flags: set[str]  # the words of State=
-    reason: str = ""
-    address: str = ""
-
-    @property
-    def starting(self) -> bool:
-        return "POWERING_UP" in self.flags and "DOWN" not in self.flags
-
-    @property
-    def asleep(self) -> bool:
-        return bool(self.flags & {"POWERED_DOWN", "POWERING_DOWN"})
-
-    @property
-    def awake(self) -> bool:
-        return not self.asleep and "POWERING_UP" not in self.flags
-
-    @property
-    def joined(self) -> bool:
-        return self.awake and not self.flags & {"DOWN", "INVALID_REG", "INVAL"}
+def starting(node: NodeState) -> bool:
+    return node.powering_up and not node.down
 
 
-def parse(shown: str) -> dict[str, View]:
-    records = (slurmtext.record(text) for text in re.split(r"(?m)^(?=NodeName=)", shown)[1:])
-    return {
-        node["nodename"]: View(
-            set(re.findall(r"[A-Z_]+", node.get("state", ""))),
-            re.sub(r" \[[^\]]*\]$", "", node.get("reason", "")),
-            node.get("nodeaddr", ""),
-        )
-        for node in records
-    }
+def joined(node: NodeState) -> bool:
+    return node.awake and not node.down and not node.invalid
 
 
 class Slurm:
@@ -50,12 +23,13 @@ class Slurm:
         kept = {name: os.environ[name] for name in ("SLURM_CONF",) if name in os.environ}
         return run(argv, 120, {"PATH": PATH, **kept})
 
-    def nodes(self, hostlist: str = "") -> dict[str, View]:
-        if views := parse(self.ask("scontrol", "--all", "show", "nodes", *filter(None, [hostlist]))):
+    def nodes(self, hostlist: str = "") -> dict[str, NodeState]:
+        which = [hostlist] if hostlist else []
+        if views := list_states(lambda *options: self.ask("scontrol", "--all", *options, "show", "nodes", *which)):
             return views
         raise PowerError("Slurm shows no node")
 
-    def node(self, name: str) -> View:
+    def node(self, name: str) -> NodeState:
         return self.nodes(name)[name]
 
     def waiting_jobs(self) -> list[list[str]]:

@@ -45,7 +45,8 @@ def capture(process: subprocess.Popen[bytes], stdin: bytes, seconds: float) -> t
     finally:
         for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
             pipe.close()
-    out, err = (data.decode("utf-8", "replace").replace("\r\n", "\n").replace("\r", "\n") for data in said.values())
+    # A lone carriage return stays, or people's text that a tool quotes could start a line of the tool's own.
+    out, err = (data.decode("utf-8", "replace").replace("\r\n", "\n") for data in said.values())
     return out, err
 
 

@@ -10,7 +10,7 @@ import time
 from gpuready import slurmtext
 from gpuready.probe import system
 from gpuready.probe.machine import Machine, Output, Unreadable
-from gpuready.snapshot import Slurm, Unit
+from gpuready.snapshot import Slurm, Unit, node_text
 
 DEVICE_LINKS = "/var/lib/gpuready/devices"  # on an elastic node, gres.conf names links to the device files
 _SETTINGS = (
@@ -122,7 +122,7 @@ def _show_node(machine: Machine, state: Slurm, host: str) -> None:
         aliases = machine.run("scontrol", "show", "aliases", host).stdout.split()
         shown = show(aliases[0]) if aliases else shown
     if "NodeName=" in shown.stdout:
-        state.node = slurmtext.record(shown.stdout)
+        state.node = node_text.parse_node(shown.stdout)
     elif shown.status and not _NOT_SHOWN.search(shown.stdout + shown.stderr):
         state.controller_error = shown.complaint()
         state.refused = bool(_REFUSAL.search(shown.stderr))

@@ -13,6 +13,7 @@ from gpuready import serde
 from gpuready.snapshot.condition import Condition
 from gpuready.snapshot.configuration import Configuration
 from gpuready.snapshot.declaration import Declaration
+from gpuready.snapshot.node_state import NodeState
 
 SCHEMA = 1
 KERNEL_DRIVERS = {"nvidia": "nvidia", "amd": "amdgpu"}  # by vendor
@@ -137,6 +138,10 @@ class Slurm:
     clock_ahead: Optional[list[float]] = None  # of the controller's, in seconds: at least, and at most
     neighbours: list[str] = field(default_factory=list)  # the host names of the next nodes in slurm.conf
     own_steps: int = 0  # of the running steps, the probe's own and those that only carry its job
+
+    @property
+    def node_state(self) -> NodeState:
+        return NodeState.from_fields(self.node)
 
 
 @dataclass
@@ -271,6 +276,11 @@ class Snapshot:
     def from_json(cls, data: object, where: str = "snapshot") -> Snapshot:
         serde.check_schema(data, SCHEMA, where)
         return serde.load(cls, data, where)
+
+    @property
+    def node_state(self) -> NodeState:
+        """Its base state is UNKNOWN where the controller has said nothing of this machine."""
+        return NodeState.from_fields(self.slurm.node if self.slurm else None)
 
     def gpu_at(self, pci_address: str) -> Gpu:
         return next(gpu for gpu in self.gpus or [] if gpu.pci_address == pci_address)

@@ -37,7 +37,7 @@ def resources(node: Node) -> Iterator[Finding]:
         yield Finding(SKIP, "Slurm is told not to compare them (config_overrides)")
     else:
         share = re.search(r"node_reg_mem_percent=([\d.]+)", node.seen.slurm.config.get("slurmctldparameters", ""))
-        percent = float(share[1]) if share else 90 if "CLOUD" in view.get("state", "") else 100
+        percent = float(share[1]) if share else 90 if node.seen.node_state.cloud else 100
         spare = memory - int(view["realmemory"]) * percent / 100
         said = f"RealMemory is {view['realmemory']} MiB, and the node has {memory}"
         fix = "Look for a lost DIMM. If none is lost, set RealMemory a few percent below `slurmd -C`, as site.yml does."
@@ -46,7 +46,7 @@ def resources(node: Node) -> Iterator[Finding]:
         elif cpu.uniform and int(view["cputot"]) > cpu.threads:
             fix = f"See whether SMT or a socket is off in the firmware. {resources.fix}"
             yield Finding(FAIL, f"Slurm counts {view['cputot']} CPUs, and the node has {cpu.threads}", fix=fix)
-        elif spare < MARGIN.of(node) and "DYNAMIC" not in view.get("state", ""):  # such a node tells its own figure
+        elif spare < MARGIN.of(node) and not node.seen.node_state.dynamic:  # such a node tells its own figure
             fix = "Set RealMemory a few percent lower, as site.yml does."
             yield Finding(WARN, f"{said}: a new kernel or firmware may get it drained", fix=fix)
         else:
@@ -74,8 +74,7 @@ def _release(slurm: Slurm) -> tuple[int, int]:
 
 def _severity(slurm: Slurm) -> str:
     """A mistake that Slurm has put up with so far is a warning."""
-    view = slurm.node or {}
-    refused = "INVAL" in view.get("state", "") or view.get("reason", "").startswith("gres/")
+    refused = slurm.node_state.invalid or slurm.node_state.reason.startswith("gres/")
     return FAIL if refused or not slurm.slurmd_running else WARN
 
 
