@@ -13,6 +13,7 @@ from typing import Any
 from gpuready import bundle
 from gpuready.actions import Action, Result
 from gpuready.errors import InputError
+from gpuready.node import site_files
 from gpuready.plan import munge
 from gpuready.state import State
 
@@ -26,6 +27,8 @@ class ActionModule(Action):
                 entry["content_base64"] = base64.b64encode(bundle.zipapp()).decode()
             if passwords := entry.pop("passwords", None):
                 entry.update(self._filled(entry.pop("content"), passwords))
+            if not (entry.get("content") or "").isascii():  # Ansible refuses text that is not UTF-8
+                entry["content_base64"] = base64.b64encode(site_files.encode(entry.pop("content"))).decode()
             if entry.pop("secret", False):
                 cluster = self.cluster()
                 if key := munge.given(self.host().settings) or State(Path(cluster.state_dir)).munge_key():

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 from gpuready.errors import InputError
+from gpuready.node import site_files
 from gpuready.node.managed import HEADER
 from gpuready.node.manager import ending, succeed
 from gpuready.node.work import Work
@@ -20,7 +21,7 @@ PREFIXES = "/opt/gpuready/apptainer"
 _LINKS = "/usr/local/bin"
 _PROFILE = "/etc/apparmor.d/gpuready-apptainer"
 _RESTRICTED = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
-_BEGIN, _END = "# BEGIN binds. Managed by gpuready.\n", "# END binds\n"
+_BEGIN, _END = "# BEGIN binds. Managed by gpuready.", "# END binds"
 
 
 def command(machine: Machine) -> str:
@@ -52,11 +53,11 @@ def configure(work: Work, prefix: str | None, binds: list[str]) -> None:
 
 def _set_binds(work: Work, path: str, binds: list[str]) -> None:
     """Apptainer has no drop-in files, and starts no container while a bind's source is missing."""
-    text = work.machine.read(path) + "\n"
     if missing := [bind for bind in binds if work.machine.run("test", "-e", bind.partition(":")[0]).status]:
         raise InputError(f"apptainer_binds: {', '.join(missing)} does not exist here, and would stop every container.")
-    theirs = re.sub(f"(?s){re.escape(_BEGIN)}.*?{re.escape(_END)}", "", text)
-    work.write(path, theirs + (_BEGIN + "".join(f"bind path = {bind}\n" for bind in binds) + _END if binds else ""))
+    theirs = site_files.without_block(site_files.read(work.machine.path(path)), _BEGIN, _END)
+    ours = [_BEGIN, *(f"bind path = {bind}" for bind in binds), _END] if binds else []
+    work.write(path, site_files.append(theirs, "".join(f"{line}\n" for line in ours)))
 
 
 def _allow_namespaces(work: Work, folder: str) -> None:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import pwd
+import subprocess
 
 from gpuready.errors import InputError
-from gpuready.node.manager import succeed
-from gpuready.node.work import Work
+from gpuready.node import site_files
+from gpuready.node.work import Work, as_user
 
 _READ = '[ ! -e "$1" ] || cat "$1"'
 _WRITE = 'umask 077 && mkdir -p "${1%/*}" && new=$(mktemp "$1.XXXXXX") && cat >"$new" && mv "$new" "$1"'
@@ -30,12 +31,17 @@ def credentials(work: Work, secrets: list[dict[str, str]]) -> None:
         except KeyError:
             raise InputError(f"enroot_credentials: {user} is not a user here.") from None
         ours = {entry["registry"].partition(":")[0]: entry for entry in secrets if entry["user"] == user}
-        read = work.run_as(user, "sh", "-c", _READ, "sh", path)
-        if read.status:
-            raise InputError(f"{user} cannot read {path}.")
-        old = read.stdout.splitlines()
-        wanted = [f"machine {host} login {e['username']} password {e['password']}" for host, e in ours.items()]
+        old = site_files.lines(_run_as(user, _READ, path, "read"))
+        wanted = [f"machine {host} login {e['username']} password {e['password']}\n" for host, e in ours.items()]
         new = wanted + [line for line in old if line.split()[:2] not in (["machine", host] for host in ours)]
         if set(new) != set(old) and work.change(f"write {path}"):
-            written = work.run_as(user, "sh", "-c", _WRITE, "sh", path, stdin="\n".join(new) + "\n")
-            succeed(written, f"{user} cannot write {path}")
+            _run_as(user, _WRITE, path, "write", "".join(new))
+
+
+def _run_as(user: str, script: str, path: str, verb: str, text: str = "") -> str:
+    """`Work.run_as` would mend the bytes and line endings of the user's own lines."""
+    argv = [*as_user(user), "sh", "-c", script, "sh", path]
+    done = subprocess.run(argv, input=site_files.encode(text), capture_output=True)
+    if done.returncode:
+        raise InputError(f"{user} cannot {verb} {path}: {done.stderr.decode(errors='replace').strip()}")
+    return site_files.decode(done.stdout)

@@ -14,6 +14,7 @@ import tempfile
 from pathlib import Path
 
 from gpuready.errors import InputError
+from gpuready.node import site_files
 from gpuready.node.managed import HEADER
 from gpuready.node.manager import succeed, write
 from gpuready.node.work import Work
@@ -57,14 +58,14 @@ def retire(work: Work) -> bool:
 
 def include(work: Work) -> None:
     """Have plugstack.conf read each host's own folder. With configless Slurm, the controller's serves all."""
-    text = work.machine.optional(PLUGSTACK)
-    if not any(Path(ENTRY).match(pattern) for pattern in _patterns(text or "")):
+    text = site_files.read(work.machine.path(PLUGSTACK))
+    if not any(Path(ENTRY).match(pattern) for pattern in _patterns(text)):
         _owe(work, "reconfigure")
         if text and not work.check:
             shutil.copy2(work.machine.path(PLUGSTACK), work.machine.path(f"{PLUGSTACK}.before-gpuready"))
         # From 23.11 a configless slurmctld opens the pattern as a file, unless the line is indented. It then logs
         # errors or, before 23.11.4 or with DebugFlags=GLOB_SILENCE, waits a minute at each start and reconfigure.
-        work.write(PLUGSTACK, f"{text or ''}\n include {PLUGSTACK}.d/*.conf\n".lstrip("\n"))
+        work.write(PLUGSTACK, site_files.append(text, f" include {PLUGSTACK}.d/*.conf\n"))
 
 
 def enable(work: Work, options: list[str], runtime_path: str) -> None:

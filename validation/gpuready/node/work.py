@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Optional
 
 from gpuready.errors import InputError
-from gpuready.node.manager import write
+from gpuready.node import site_files
 from gpuready.probe.machine import Machine, Output
 
 _CHUNK = 1 << 20
@@ -39,6 +39,7 @@ class Work:
         self.machine, self.check, self.uploads = machine, check, uploads or {}
         self.changes: list[str] = []
         self.owed: set[str] = set()  # what must follow those changes
+        self.locks: list[int] = []  # open files that the programs of `run_as` are to hold too
 
     def change(self, what: str) -> bool:
         """Note a change, and say whether to make it."""
@@ -47,9 +48,9 @@ class Work:
 
     def write(self, path: str, text: str) -> bool:
         """Say whether the file differed."""
-        differs = self.machine.optional(path) != text.strip()
+        differs = site_files.read(self.machine.path(path)) != text
         if differs and self.change(f"write {path}"):
-            write(self.machine.path(path).resolve(), text)
+            site_files.write(self.machine.path(path), text)
         return differs
 
     def link(self, path: str, target: str) -> None:
@@ -68,7 +69,7 @@ class Work:
 
     def run_as(self, user: str, *argv: str, stdin: str = "") -> Output:
         """Root may be squashed on shared storage, so what is kept there is touched only by its owner."""
-        return self.machine.run(*as_user(user), *argv, stdin=stdin)
+        return self.machine.run(*as_user(user), *argv, stdin=stdin, keep_fds=tuple(self.locks))
 
     def fetch(self, download: Download, target: Path) -> None:
         """Write the file to `target`, unless it is not the expected one."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import re
 from collections.abc import Iterable
@@ -11,6 +10,7 @@ from typing import Any
 
 from gpuready import declared
 from gpuready.errors import InputError
+from gpuready.node import site_files
 from gpuready.options import DEFAULT_USER
 from gpuready.plan import systems
 from gpuready.plan.model import HEADER, MANAGED, Cluster, Host, file
@@ -78,19 +78,25 @@ def names_by_address(records: Iterable[Record]) -> dict[str, list[str]]:
 
 def hosts_file(current: str, nodes: dict[str, list[str]]) -> str:
     """Map each node's name to its cluster address. Every other name in the file keeps its address."""
-    names = set(itertools.chain(*nodes.values()))
-    ours = re.compile(rf"^{re.escape(_BEGIN)}\n.*?^{re.escape(_END)}$\n?", re.MULTILINE | re.DOTALL)
-    kept = []
-    for line in ours.sub("", current).splitlines():
-        entry, mark, comment = line.partition("#")
-        address, *aliases = entry.split() or [""]
-        others = [alias for alias in aliases if alias not in names]
-        if others == aliases:
-            kept.append(line)
-        elif others:
-            kept.append(f"{address}\t{' '.join(others)}{f' {mark}{comment}' if mark else ''}")
+    names = {name.lower() for own in nodes.values() for name in own}  # the resolver ignores case
+    theirs = site_files.without_block(current, _BEGIN, _END)
+    kept = "".join(_without_names(line, names) for line in site_files.lines(theirs))
     entries = [f"{address}\t{' '.join(own)}" for address, own in nodes.items()]
-    return "\n".join([*kept, _BEGIN, *entries, _END]) + "\n"
+    return site_files.append(kept, "\n".join([_BEGIN, *entries, _END]) + "\n")
+
+
+def _without_names(line: str, names: set[str]) -> str:
+    """Return a line of the hosts file less those names, or nothing if it has no others."""
+    text = line.rstrip("\r\n")
+    entry, mark, comment = text.partition("#")
+    address, *aliases = re.findall(r"\S+", entry, re.ASCII) or [""]
+    others = [alias for alias in aliases if alias.lower() not in names]
+    if others == aliases:
+        return line
+    if not others:
+        return ""
+    remark = f" #{comment}" if mark else ""
+    return f"{address}\t{' '.join(others)}{remark}{line[len(text) :]}"
 
 
 def _chrony_conf(host: Host, cluster: Cluster) -> str:

@@ -24,7 +24,8 @@ def describe(machine: Machine, wanted: dict[str, Any]) -> Setup:
     setup.groups = {entry[0]: int(entry[2]) for entry in _getent(machine, "group", wanted["accounts"])}
     for path in wanted["texts"]:
         with contextlib.suppress(FileNotFoundError):
-            setup.texts[path] = machine.path(path).read_text("utf-8", "replace")
+            # Exactly as it is, since a role may edit it and write it back.
+            setup.texts[path] = machine.path(path).read_bytes().decode("utf-8", "surrogateescape")
     for path in wanted["digests"]:
         with contextlib.suppress(FileNotFoundError):
             setup.digests[path] = hashlib.sha256(machine.path(path).read_bytes()).hexdigest()
