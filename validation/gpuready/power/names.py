@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import errno
 import fcntl
 import json
 import os
 import re
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Optional
 
 from gpuready import slurmtext
+from gpuready.node import site_files
 from gpuready.power.slurm import Slurm
 from gpuready.snapshot.node_state import NodeState
 
 CONFIG = "/etc/gpuready/power-names.json"
 _LOCK = "/run/gpuready-power-names.lock"  # a file that users could open, they could hold
 _BEGIN, _END = "# BEGIN elastic nodes. Managed by gpuready.", "# END elastic nodes"
-_BLOCK = re.compile(rf"^{re.escape(_BEGIN)}\n.*?^{re.escape(_END)}$\n?", re.MULTILINE | re.DOTALL)
 
 
 @dataclass
@@ -37,7 +35,7 @@ def addresses(views: dict[str, NodeState], nodes: list[str]) -> dict[str, str]:
 
 def hosts_file(current: str, known: dict[str, str]) -> str:
     """Ours go before the base role's block, which that role keeps last."""
-    before, mark, after = _BLOCK.sub("", current).partition("# BEGIN cluster nodes")
+    before, mark, after = site_files.without_block(current, _BEGIN, _END).partition("# BEGIN cluster nodes")
     lines = [_BEGIN, *(f"{address}\t{node}" for node, address in sorted(known.items())), _END] * bool(known)
     before += "\n" * bool(lines and before and not before.endswith("\n"))
     return before + "".join(f"{line}\n" for line in lines) + mark + after
@@ -52,26 +50,12 @@ def update(config: Config, slurm: Slurm) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         known = addresses(slurm.nodes(), nodes)
         if config.hosts:
-            _write(Path(config.hosts), hosts_file(Path(config.hosts).read_text("utf-8"), known))
+            _write(Path(config.hosts), hosts_file(site_files.read(Path(config.hosts)), known))
         if config.targets and Path(config.targets).parent.is_dir():
             targets = [{"targets": [f"{known[n]}:{config.ports[n]}"], "labels": {"node": n}} for n in known]
             _write(Path(config.targets), json.dumps(targets) + "\n")
 
 
 def _write(path: Path, text: str) -> None:
-    path = path.resolve()
-    if path.exists() and path.read_text("utf-8") == text:
-        return
-    new = path.with_name(f".{path.name}.gpuready")
-    new.write_text(text, "utf-8")
-    new.chmod(0o644)
-    if path.exists():
-        shutil.copystat(path, new)  # with its SELinux label
-        new.touch()
-    try:
-        os.replace(new, path)
-    except OSError as error:
-        new.unlink()
-        if error.errno != errno.EBUSY:  # a mount point, as /etc/hosts is in a container
-            raise
-        path.write_text(text, "utf-8")
+    if site_files.read(path) != text:
+        site_files.write(path, text)
