@@ -55,7 +55,7 @@ def test_a_failed_environment_leaves_nothing_and_names_the_step(machine, tmp_pat
     commands = {"begin": ["mkdir", folder], "install with pip": ["sh", "-c", "echo no such wheel >&2; exit 1"]}
     with pytest.raises(InputError, match="could not install with pip:\nno such wheel"):
         prefixes.build(machine.work(), "a/1", folder, "root", commands)
-    assert list(tmp_path.iterdir()) == []
+    assert [path.name for path in tmp_path.iterdir()] == [".env.lock"]
 
 
 def test_a_sites_plugstack_keeps_its_lines(machine):

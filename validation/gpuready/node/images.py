@@ -15,12 +15,11 @@ from typing import Any, Optional
 
 from gpuready import serde
 from gpuready.errors import InputError
-from gpuready.node import apptainer, registry
+from gpuready.node import apptainer, registry, shared_folder
 from gpuready.node.manager import succeed
 from gpuready.node.work import Download, Work, as_user
 from gpuready.probe.machine import Machine
 
-_SCRATCH = "gpuready-image."
 # Apptainer's own, and those that belong to a login.
 _NOT_THE_IMAGES = re.compile(r"(APPTAINER|SINGULARITY)_\w+|HOME|PWD|PS1|PROMPT_COMMAND|TERM|USER|LOGNAME|SHLVL|_")
 # Pyxis passes over the entry point by writing rc.local.
@@ -43,18 +42,28 @@ class Order:
 
 def make(work: Work, image: dict[str, Any], secrets: list[dict[str, str]]) -> None:
     order = serde.load(Order, image, "the image")
-    have = [
-        kind for kind in ("sif", "sqsh") if not work.run_as(order.owner, "test", "-e", f"{order.stem}.{kind}").status
-    ]
-    lacking = [kind for kind in order.formats if kind not in have]
-    if not lacking or not work.change(f"make {', '.join(f'{order.stem}.{kind}' for kind in lacking)}"):
-        return
-    for left in Path(order.work_dir).glob(f"{_SCRATCH}*"):  # by a run that was killed
+    lacking = _lacking(work, order)
+    with contextlib.ExitStack() as stack:
+        if lacking and not work.check:
+            stack.enter_context(shared_folder.lock(work, order.owner, order.stem))
+            lacking = _lacking(work, order)  # another run may have made it meanwhile
+        if lacking and work.change(f"make {', '.join(f'{order.stem}.{kind}' for kind in lacking)}"):
+            _make_formats(work, order, lacking, secrets)
+
+
+def _lacking(work: Work, order: Order) -> list[str]:
+    return [kind for kind in order.formats if not shared_folder.exists(work, order.owner, f"{order.stem}.{kind}")]
+
+
+def _make_formats(work: Work, order: Order, lacking: list[str], secrets: list[dict[str, str]]) -> None:
+    scratch = f"gpuready-image.{os.uname().nodename}+"  # other hosts may be at work in the same folder
+    for left in Path(order.work_dir).glob(f"{scratch}*"):  # by a run that was killed
         if left.lstat().st_uid == 0:
             shutil.rmtree(left, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=order.work_dir) as folder:
+    has_sif = shared_folder.exists(work, order.owner, f"{order.stem}.sif")
+    with tempfile.TemporaryDirectory(prefix=scratch, dir=order.work_dir) as folder:
         try:
-            maker = _Maker(work, order, Path(folder), secrets, "sif" in have)
+            maker = _Maker(work, order, Path(folder), secrets, has_sif)
             made = {kind: maker.sif() if kind == "sif" else maker.sqsh() for kind in lacking}
             _publish(work, order, made)
         except InputError as error:
@@ -195,10 +204,12 @@ def _archive_kind(path: Path) -> str:
 def _publish(work: Work, order: Order, made: dict[str, Path]) -> None:
     for kind, path in made.items():
         target = f"{order.stem}.{kind}"
-        partial = f"{target}.{os.uname().nodename}.partial"  # another host may be making it too
+        partial = f"{target}.{os.uname().nodename}.partial"
         with open(path, "rb") as file:
             argv = [*as_user(order.owner), "sh", "-c", _PUBLISH, "sh", partial, str(path.stat().st_size)]
-            copied = subprocess.run(argv, stdin=file, capture_output=True, text=True, errors="replace")
+            copied = subprocess.run(
+                argv, stdin=file, capture_output=True, text=True, errors="replace", pass_fds=work.locks
+            )
         if copied.returncode:
             work.run_as(order.owner, "rm", "-f", "--", partial)
             raise InputError(f"{order.owner} cannot write {target}: {copied.stderr.strip()}")

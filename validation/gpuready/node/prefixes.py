@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
+from gpuready.node import shared_folder
 from gpuready.node.manager import succeed
 from gpuready.node.work import Download, Work
 
@@ -20,20 +21,22 @@ def program(work: Work, path: str, file: dict[str, Any]) -> None:
         target.chmod(0o755)
 
 
-def _complete(work: Work, owner: str, marker: str) -> bool:
-    """Storage that does not answer must not be taken for an unfinished install, which would be removed."""
-    shown = work.run_as(owner, "stat", "--", marker)
-    if "No such file" in shown.stderr:
-        return False
-    succeed(shown, f"{owner} cannot look at {marker}")
-    return True
-
-
 def build(work: Work, name: str, folder: str, owner: str, commands: dict[str, list[str]]) -> None:
     """`commands` gives each step's purpose and its command line."""
-    marker, cache = f"{folder}/{MARKER}", f"{folder}.cache"
-    if _complete(work, owner, marker) or not work.change(f"install {name} in {folder}"):
+    marker, change = f"{folder}/{MARKER}", f"install {name} in {folder}"
+    if shared_folder.exists(work, owner, marker):
         return
+    if work.check:
+        work.change(change)
+        return
+    with shared_folder.lock(work, owner, folder):
+        if not shared_folder.exists(work, owner, marker):  # or another run has installed it meanwhile
+            work.change(change)
+            _install(work, name, folder, owner, commands)
+
+
+def _install(work: Work, name: str, folder: str, owner: str, commands: dict[str, list[str]]) -> None:
+    marker, cache = f"{folder}/{MARKER}", f"{folder}.cache"
     private = ("env", f"HOME={cache}", f"MAMBA_ROOT_PREFIX={cache}", f"TMPDIR={cache}", "PYTHONNOUSERSITE=1")
     steps = {
         "clear an unfinished install": ["rm", "-rf", "--", folder],
@@ -46,5 +49,5 @@ def build(work: Work, name: str, folder: str, owner: str, commands: dict[str, li
             succeed(work.run_as(owner, *private, *argv), f"{name} is not installed, as {owner} could not {purpose}")
     finally:
         work.run_as(owner, "rm", "-rf", "--", cache)
-        if not _complete(work, owner, marker):
+        if not shared_folder.exists(work, owner, marker):
             work.run_as(owner, "rm", "-rf", "--", folder)
