@@ -36,7 +36,7 @@ def pairs(line: str) -> dict[str, str]:
 
 def conf_lines(text: str) -> list[dict[str, str]]:
     """Return the pairs on each line of a config file that has any."""
-    lines = re.sub(r"(?<!\\)#.*", "", text).replace("\\\n", " ").splitlines()
+    lines = re.sub(r"(?<!\\)#.*", "", text.replace("\r\n", "\n")).replace("\\\n", " ").splitlines()
     return [found for found in (pairs(re.sub(r"\s*=\s*", "=", line)) for line in lines) if found]
 
 
