@@ -2,9 +2,12 @@
 
 A row has `check`; `prevented_by`, a role or None; `prevention`, the test that shows it or why no role can;
 `live`, the lab's fault or None; and `damage`, which makes the fault of a healthy node's evidence, or None.
+preventions.py finds each prevention in its role's plan.
 """
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -14,9 +17,10 @@ from gpuready.lab.faults import FAULTS
 from tests.checks.test_checks import node  # noqa: F401
 from tests.conftest import ROOT
 from tests.faults import configuration_rows, hardware_rows
+from tests.faults.preventions import PREVENTIONS, Role
 
 ROWS = {**hardware_rows.ROWS, **configuration_rows.ROWS}
-each_row = pytest.mark.parametrize("row", ROWS.values(), ids=ROWS)
+PREVENTED = [name for name, row in ROWS.items() if row["prevented_by"]]
 
 
 def problems(check, judged):
@@ -28,15 +32,25 @@ def test_there_are_41_and_each_is_shown():
     assert [name for name, row in ROWS.items() if not row["live"] and not row["damage"]] == []
 
 
-@each_row
-def test_the_prevention_exists(row):
-    path, _, name = row["prevention"].partition("::")
-    if row["prevented_by"]:
-        assert (ROOT / "roles" / row["prevented_by"] / "tasks").is_dir()
-        assert f"def {name}(" in (ROOT / path).read_text()
-    else:
-        assert not name
-        assert len(path.split()) > 2, "say why no role can"
+@pytest.mark.parametrize("name", PREVENTED)
+def test_the_prevention_exists(name, tmp_path_factory):
+    role, holds = ROWS[name]["prevented_by"], PREVENTIONS[name]
+    assert f"role: gpuready.cluster.{role}\n" in (ROOT / "playbooks/site.yml").read_text()
+    assert holds(Role(role, tmp_path_factory.mktemp("role")))
+    assert not holds(Role(role, tmp_path_factory.mktemp("role"), does_nothing=True))
+
+
+def test_the_other_rows_say_why_no_role_can():
+    assert set(PREVENTIONS) == set(PREVENTED)
+    assert all(row["prevention"].endswith(".") for row in ROWS.values() if not row["prevented_by"])
+
+
+@pytest.mark.slow
+def test_pytest_collects_the_test_that_each_row_names():
+    named = sorted({ROWS[name]["prevention"] for name in PREVENTED})
+    argv = [sys.executable, "-m", "pytest", "--collect-only", "--quiet", "--import-mode=importlib", *named]
+    done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True)
+    assert {line.partition("[")[0] for line in done.stdout.splitlines()} >= set(named), done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("name", [name for name, row in ROWS.items() if row["live"]])
