@@ -7,7 +7,7 @@ from typing import Any
 
 from gpuready.actions import Action, Result
 from gpuready.errors import InputError
-from gpuready.plan import pam_adopt_role
+from gpuready.plan import pam_adopt_role, prolog_flags
 
 
 class ActionModule(Action):
@@ -15,9 +15,18 @@ class ActionModule(Action):
         host = self.host()
         if arguments.get("leaving"):
             host.settings["pam_adopt_enabled"] = False
-        if pam_adopt_role.wanted(host):  # the probe can tell who connected only under sudo
+            return pam_adopt_role.plan(host)
+        if prolog_flags.guards_ssh(host):  # the probe can tell who connected only under sudo
             said = self._low_level_execute_command('echo "connected as $(id -un)"', sudoable=False)
             if not (found := re.search(r"connected as ([^\r\n]+)", said["stdout"])):
                 raise InputError(f"Cannot tell as whom Ansible connects: {said['stderr']}")
             host.system.login_user = found[1]
-        return pam_adopt_role.plan(host)
+        cluster = self.cluster()
+        planned = pam_adopt_role.plan(host, cluster)
+        for warning in planned.pop("warnings", []):
+            self.warn(warning)
+        if planned.pop("lacks_contain", False):
+            controller = self.host(self.task_vars["hostvars"][cluster.controller])
+            reason = prolog_flags.obstacle(controller, [host]) or "Slurm lacks PrologFlags=Contain. Run site.yml again."
+            self.warn(f"Compute nodes stay open to ssh from users with no job. {reason}")
+        return planned

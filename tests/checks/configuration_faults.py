@@ -6,7 +6,16 @@ from dataclasses import replace
 
 from gpuready.checks.model import Fleet
 from gpuready.snapshot import Network, Unit
-from gpuready.snapshot.configuration import Configuration, Containers, Detection, EnrootHook, Interface, Runtime
+from gpuready.snapshot.configuration import (
+    Configuration,
+    Containers,
+    Detection,
+    EnrootHook,
+    Interface,
+    PamLine,
+    Runtime,
+    Ssh,
+)
 from tests.checks.damage import assign, both
 
 NOW = 1_800_000_000
@@ -42,6 +51,7 @@ def equip(node):
         uids={"slurm": 64030, "munge": 64031, "ada": 1001},
         interfaces=[Interface("lo", "127.0.0.1"), Interface("eth0", seen.network.addresses[0], "veth")],
         remove_ipc=False,
+        ssh=Ssh(True, [PamLine("sshd", "required", "pam_slurm_adopt.so")], [], True, False),
         containers=Containers(
             [Runtime("apptainer", rocm_libraries=[]), Runtime("enroot")], None, EnrootHook(True, True, True)
         ),
@@ -233,6 +243,9 @@ FAULTS = [
     ("slurm.gres_flags", "warn", "sets no mask", gres(flags="no_gpu_env")),
     ("slurm.gres_flags", "warn", "AMD's mask", gres(flags="amd_gpu_env")),
     ("slurm.proctrack", "warn", "outlive their job", assign("seen.slurm.config.proctracktype", "proctrack/linuxproc")),
+    ("node.ssh", "warn", "has no pam_slurm_adopt", setting("ssh.account", [])),
+    ("node.ssh", "warn", "does not use PAM", setting("ssh.uses_pam", False)),
+    ("node.ssh", "warn", "keyboard-interactive", setting("ssh.keyboard_interactive", True)),
     ("node.logind", "warn", "RemoveIPC is on", setting("remove_ipc", True)),
     ("node.logind", "unknown", "no configuration part", assign("seen.configuration", None)),
     ("node.settings", "warn", "has nosmt and lacks iommu=pt", setting("settings.the kernel command line", "nosmt")),

@@ -1,8 +1,10 @@
 import pytest
 
 from gpuready.errors import InputError
-from gpuready.plan import pam_adopt_role
+from gpuready.plan import cluster, pam_adopt_role, prolog_flags
 from gpuready.plan.pam_adopt_role import SSHD
+from gpuready.snapshot import Slurm, Unit
+from gpuready.state import State
 from tests.builders import cluster_hosts, host
 from tests.plan.test_slurm_conf import config
 
@@ -54,8 +56,8 @@ def test_a_name_cannot_add_a_line():
 
 
 def test_login_nodes_are_left_open_and_the_sites_flags_stay():
-    assert not pam_adopt_role.wanted(host("n", ("slurm_compute", "slurm_login"), pam_adopt_enabled=True))
-    assert "prologflags" not in config().options
+    assert not prolog_flags.guards_ssh(host("n", ("slurm_compute", "slurm_login"), pam_adopt_enabled=True))
+    assert "prologflags" not in config(cluster_hosts(pam_adopt_enabled=False)).options
     hosts = cluster_hosts(pam_adopt_enabled=True, slurm_conf={"prologflags": "X11"})
     assert config(hosts).options["prologflags"] == "Contain,X11"
 
@@ -74,3 +76,80 @@ def test_the_module_comes_from_the_same_packaging_as_slurm(system, given, packag
     node.system.os_id = system
     node.setup.texts.update(DEBIAN)
     assert pam_adopt_role.plan(node, None)["packages"] == [package]
+
+
+def planned(tmp_path, texts=DEBIAN, **given):
+    hosts = cluster_hosts(**given)
+    for member in hosts:
+        member.setup.texts.update(texts)
+    return pam_adopt_role.plan(hosts[1], cluster.plan(hosts, State(tmp_path)))
+
+
+def running_cluster(flags="(null)", jobs=(), **given):
+    hosts = cluster_hosts(**given)
+    hosts[0].seen.services["slurmctld"] = Unit(True, True)
+    hosts[0].seen.slurm = Slurm(config={"prologflags": flags}, jobs_with_idle_nodes=jobs)
+    return hosts
+
+
+def test_by_default_a_compute_node_is_closed(tmp_path):
+    assert config().options["prologflags"] == "Contain"
+    plan = planned(tmp_path)
+    assert "account include gpuready-adopt" in plan["switch"][0]["content"]
+    assert (plan["insists"], plan["steps"][0]["do"]) == (False, "pam_prove")
+
+
+@pytest.mark.parametrize("conf", [{"PrologFlags": "NoHold"}, {"ProctrackType": "proctrack/linuxproc"}])
+def test_settings_that_rule_it_out_stop_only_a_run_that_insists(tmp_path, conf):
+    assert "Contain" not in config(cluster_hosts(slurm_conf=conf)).options.get("prologflags", "")
+    plan = planned(tmp_path, slurm_conf=conf)
+    assert (plan["applies"], plan["lacks_contain"]) == (False, True)
+    with pytest.raises(InputError, match="pam_adopt_enabled: slurm_conf"):
+        planned(tmp_path, slurm_conf=conf, pam_adopt_enabled=True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "jobs", "added"),
+    [("(null)", [], True), ("(null)", ["7"], False), ("(null)", None, False), ("Alloc,Contain", None, True)],
+)
+def test_contain_waits_for_the_jobs_that_it_would_end(flags, jobs, added):
+    assert ("prologflags" in config(running_cluster(flags, jobs)).options) == added
+
+
+def test_a_run_that_insists_names_those_jobs():
+    with pytest.raises(InputError, match="would end the jobs 7, 9_1"):
+        config(running_cluster(jobs=["7", "9_1"], pam_adopt_enabled=True))
+
+
+def test_a_sites_own_use_of_the_module_is_left_alone(tmp_path):
+    own = {SSHD: "account sufficient pam_access.so\n-account required pam_slurm_adopt.so\n"}
+    assert not planned(tmp_path, own)["applies"]
+    assert planned(tmp_path, {SSHD: "#account required pam_slurm_adopt.so\n"})["applies"]
+
+
+@pytest.mark.parametrize("texts", [{}, {SSHD: "# caf\ufffd\naccount required pam_unix.so\n"}])
+def test_a_stack_that_cannot_be_edited_is_a_warning(tmp_path, texts):
+    plan = planned(tmp_path, texts)
+    assert (plan["applies"], "stays open" in plan["warnings"][0]) == (False, True)
+    with pytest.raises(InputError, match="is missing, or"):
+        planned(tmp_path, texts, pam_adopt_enabled=True)
+
+
+@pytest.mark.parametrize(
+    ("present", "given", "asked"),
+    [
+        ({"slurmd": "24.11.5-4"}, {}, ["libpam-slurm-adopt=24.11.5-4"]),
+        ({"slurmd": "24.11.5-4", "libpam-slurm-adopt": "24.11.5-4"}, {}, ["libpam-slurm-adopt"]),
+        ({}, {"slurm_packages": {"compute": ["our-slurm"]}}, []),
+    ],
+)
+def test_the_module_never_brings_another_slurm(present, given, asked):
+    node = host("nv1", **given)
+    node.setup.texts.update(DEBIAN)
+    node.setup.packages.update(present)
+    assert pam_adopt_role.plan(node)["packages"] == asked
+
+
+def test_no_program_runs_in_the_session_stack_whose_environment_users_can_set():
+    after = applied(DEBIAN)
+    assert [path for path, text in after.items() if "pam_exec" in text] == ["/etc/pam.d/gpuready-adopt"]

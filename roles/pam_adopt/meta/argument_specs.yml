@@ -5,13 +5,14 @@ argument_specs:
     options:
       pam_adopt_enabled:
         type: bool
-        default: false
-        description: Use pam_slurm_adopt on this compute node, unless it is a login node or the controller too.
+        description: >-
+          Use pam_slurm_adopt on this compute node, unless it is a login node or the controller too. By default it is
+          used where that is safe. With true, the run fails where it cannot be.
       pam_adopt_admin_users:
         type: list
         elements: str
         default: []
-        description: Who may log in with no job, besides root and whoever has run the roles.
+        description: Who may log in with no job, besides root, sudo's admins and whoever has run the roles.
       pam_adopt_admin_groups:
         type: list
         elements: str

@@ -14,6 +14,9 @@ def reachable(node: Node) -> Iterator[Finding]:
     """Nothing is known about a node that gives no snapshot."""
     if node.snapshot:
         yield Finding(PASS, "answered")
+    elif "pam_slurm_adopt" in (node.error or ""):
+        fix = "Only admins may ssh to a node where they have no job. Connect as one, or check with --via slurm."
+        yield Finding(UNKNOWN, f"no snapshot: {node.error}", fix=fix)
     else:
         yield Finding(UNKNOWN, f"no snapshot: {node.error}", fix=node.error_fix)
 

@@ -97,6 +97,7 @@ class Transport:
                 raise HostError(f"Python is not installed, or not as {python}") from None
             said = (done.stderr.strip() or done.stdout.strip()).splitlines()
             said = [line for line in said if not line.startswith("command terminated with")]  # kubectl's last word
+            said = [line for line in said if "pam_slurm_adopt" in line] or said
             said = [line for line in said if _JUMP_FAILED.search(line)] or said  # ssh ends with a vaguer line
             raise HostError(said[-1][:300] if said else f"exit status {done.returncode}") from None
 

@@ -6,46 +6,53 @@ import re
 from typing import Any
 
 from gpuready.errors import InputError
-from gpuready.plan import slurm_packages, systems
-from gpuready.plan.model import HEADER, MANAGED, Cluster, Host, file
+from gpuready.node.pam import EARLIER_JOBS
+from gpuready.plan import prolog_flags, slurm_packages, systems
+from gpuready.plan.model import HEADER, MANAGED, Cluster, Host, absent, file
 
 SSHD = "/etc/pam.d/sshd"
 SERVICE = "gpuready-adopt"
 _LOGIND = "gpuready-logind"
 _INCLUDED = ("common-session", "password-auth", "system-auth")
 _USERS, _GROUPS, _ANSIBLE_USERS = (f"/etc/security/gpuready-{name}" for name in ("users", "groups", "ansible-users"))
+_PROGRAM, _EXEMPT = "/usr/local/libexec/gpuready-ssh-exempt", "/run/gpuready-ssh-exempt"
+_ADOPT = "account required pam_slurm_adopt.so service=* action_adopt_failure=deny action_generic_failure=deny"
+_SITES_MODULE = re.compile(r"^[^#\n]*\bpam_slurm(_adopt)?\.so", re.MULTILINE)
 _DEB, _SCHEDMDS_DEB, _RPM = _PACKAGES = ("libpam-slurm-adopt", "slurm-smd-libpam-slurm-adopt", "slurm-pam_slurm")
 _OURS, _THEIRS = f"  # {MANAGED}", "#gpuready: "
 _PAM_SYSTEMD = re.compile(r"^[ \t]*-?session\s[^#\n]*\bpam_systemd\.so.*$", re.MULTILINE)
 _INCLUDE = re.compile(r"\s*(?:@include|session\s+(?:include|substack))\s+(\S+)")
 
 
-def wanted(host: Host) -> bool:
-    """Users log in to a login node with no job."""
-    return bool(host.settings["pam_adopt_enabled"]) and host.compute and not (host.login or host.control)
-
-
 def evidence(host: Host) -> dict[str, list[str]]:
-    included = [f"/etc/pam.d/{name}" for name in _INCLUDED] * wanted(host)
-    packages = [*_PACKAGES, *filter(None, [host.settings["pam_adopt_package"]])]
-    return {"texts": [SSHD, _ANSIBLE_USERS, *included], "packages": packages}
+    texts = [SSHD, _ANSIBLE_USERS]
+    if prolog_flags.guards_ssh(host):
+        texts += [f"/etc/pam.d/{name}" for name in (*_INCLUDED, "common-account")]
+    return {"texts": texts, "packages": [*_PACKAGES, *filter(None, [host.settings["pam_adopt_package"]])]}
 
 
 def plan(host: Host, cluster: Cluster | None = None) -> dict[str, Any]:
     """`files` are written and tried before `switch` puts them to use, or takes them away."""
-    now = host.setup.texts.get(SSHD, "")
+    settings, now = host.settings, host.setup.texts.get(SSHD, "")
     theirs = "".join(line.removeprefix(_THEIRS) for line in now.splitlines(True) if _OURS not in line)
-    if not wanted(host):
-        names = (SERVICE, _LOGIND, *(f"gpuready-{name}" for name in _INCLUDED))
-        ours = [*(f"/etc/pam.d/{name}" for name in names), _USERS, _GROUPS, _ANSIBLE_USERS]
-        switch = [file(SSHD, theirs, backup=False), *({"path": p, "state": "absent", "backup": False} for p in ours)]
-        return {"applies": now != theirs, "packages": [], "files": [], "steps": [], "switch": switch}
-    if not theirs:
-        raise InputError(f"pam_adopt_enabled needs {SSHD}, and there is none.")
-    settings = host.settings
+    if not prolog_flags.guards_ssh(host):
+        return _removal(host, theirs)
     for name in (*settings["pam_adopt_admin_users"], *settings["pam_adopt_admin_groups"]):
         if not name.strip() or not name.isprintable():
             raise InputError(f"{name!r} is not the name of a user or a group, for pam_adopt.")
+    insists, closed = bool(settings["pam_adopt_enabled"]), now != theirs
+    if not insists and _site_has_its_own(host):
+        return _removal(host, theirs)
+    if cluster and not insists and not prolog_flags.contains(cluster.slurm.options):
+        if cluster.controller in cluster.active:
+            return {**_removal(host, theirs), "lacks_contain": True}
+        # A run without the controller may not know its flags, and must not open a node for that.
+        return {"applies": False, "lacks_contain": not closed}
+    if not theirs or not _is_plain_text(host):
+        reason = f"{SSHD} is missing, or it or a file that it includes is not UTF-8."
+        if insists:
+            raise InputError(f"pam_adopt_enabled: {reason}")
+        return {"applies": False, "warnings": [f"{host.name} stays open to ssh from users with no job. {reason}"]}
     # Whoever has run the roles stays, so that one admin's run does not shut out another.
     earlier = [line for line in host.setup.texts.get(_ANSIBLE_USERS, "").splitlines() if not line.startswith("#")]
     ansible_users = sorted({"root", host.system.login_user, *earlier})
@@ -54,34 +61,81 @@ def plan(host: Host, cluster: Cluster | None = None) -> dict[str, Any]:
         _listing(_ANSIBLE_USERS, ansible_users),
         _listing(_USERS, settings["pam_adopt_admin_users"]),
         _listing(_GROUPS, settings["pam_adopt_admin_groups"]),
-        _stack(SERVICE, "account", "account required pam_slurm_adopt.so service=*", "account optional pam_permit.so"),
+        _stack(SERVICE, "account", f"pam_exec.so quiet {_PROGRAM}", _ADOPT, "account optional pam_permit.so"),
         *logind,
     ]
+    trial = {
+        "do": "pam_prove",
+        "service": SERVICE,
+        "admin": host.system.login_user,
+        "node": cluster.records[host.name].name if cluster else host.seen.host,
+        "insists": insists,
+    }
     return {
         "applies": True,
-        "packages": [settings["pam_adopt_package"] or _package(host)],
+        "insists": insists,
+        "packages": _packages(host),
         "files": files,
-        "steps": [{"do": "pam_prove", "service": SERVICE, "admin": host.system.login_user}] * (text != now),
+        "steps": [] if closed else [trial],
         "switch": [file(SSHD, text)],
     }
 
 
-def _package(host: Host) -> str:
+def _removal(host: Host, theirs: str) -> dict[str, Any]:
+    names = (SERVICE, _LOGIND, *(f"gpuready-{name}" for name in _INCLUDED))
+    switch = absent(*(f"/etc/pam.d/{name}" for name in names), _USERS, _GROUPS, EARLIER_JOBS, _PROGRAM, _ANSIBLE_USERS)
+    closed = host.setup.texts.get(SSHD, "") != theirs
+    if closed:
+        switch.insert(0, file(SSHD, theirs, backup=False))
+    applies = closed or _ANSIBLE_USERS in host.setup.texts
+    return {"applies": applies, "insists": False, "packages": [], "files": [], "steps": [], "switch": switch}
+
+
+def _stacks(host: Host) -> list[str]:
+    return [text for path, text in host.setup.texts.items() if path.startswith("/etc/pam.d/")]
+
+
+def _site_has_its_own(host: Host) -> bool:
+    """Our lines would come first, and shut out those whom the site's let in."""
+    return any(_SITES_MODULE.search(text) for text in _stacks(host))
+
+
+def _is_plain_text(host: Host) -> bool:
+    """Bytes that the probe could not decode would not be written back as they were."""
+    return not any(re.search("[\ufffd\ud800-\udfff]", text) for text in _stacks(host))
+
+
+def _packages(host: Host) -> list[str]:
+    """Name the module of the very Slurm that is installed: a newer one would bring a new slurmd with it."""
+    if given := host.settings["pam_adopt_package"]:
+        return [given]
+    present, wanted = host.setup.packages, slurm_packages.wanted(host)
     if systems.of(host.system).family.manager == "dnf":
-        return _RPM
-    return _SCHEDMDS_DEB if any(name.startswith("slurm-smd") for name in slurm_packages.wanted(host)) else _DEB
+        package, daemon, separator = _RPM, "slurm-slurmd", "-"
+    elif any(name.startswith("slurm-smd") for name in wanted):
+        package, daemon, separator = _SCHEDMDS_DEB, "slurm-smd-slurmd", "="
+    else:
+        package, daemon, separator = _DEB, "slurmd", "="
+    if package in present:
+        return [package]
+    if daemon in present:
+        return [f"{package}{separator}{present[daemon]}"]
+    # Beside a Slurm of the site's own making, the package would bring a second one.
+    return [package] if daemon in wanted else []
 
 
 def _listing(path: str, names: list[str]) -> dict[str, Any]:
     return file(path, HEADER + "".join(f"{name}\n" for name in names))
 
 
-def _stack(name: str, kind: str, for_users: str, last: str) -> dict[str, Any]:
-    """Admins jump over the line `for_users`."""
-    lines = [
-        f"{kind} [success={jump} default=ignore] pam_listfile.so quiet item={item} sense=allow onerr=fail file={path}"
-        for jump, item, path in ((3, "user", _ANSIBLE_USERS), (2, "user", _USERS), (1, "group", _GROUPS))
-    ]
+def _in_list(item: str, path: str) -> str:
+    return f"pam_listfile.so quiet item={item} sense=allow onerr=fail file={path}"
+
+
+def _stack(name: str, kind: str, exempt: str, for_users: str, last: str) -> dict[str, Any]:
+    """Admins, and those for whom the module `exempt` succeeds, jump over the line `for_users`."""
+    tests = [_in_list("user", _ANSIBLE_USERS), _in_list("user", _USERS), _in_list("group", _GROUPS), exempt]
+    lines = [f"{kind} [success={len(tests) - place} default=ignore] {test}" for place, test in enumerate(tests)]
     return file(f"/etc/pam.d/{name}", HEADER + "".join(f"{line}\n" for line in (*lines, for_users, last)))
 
 
@@ -93,12 +147,12 @@ def _sshd(theirs: str, texts: dict[str, str]) -> tuple[str, list[dict[str, Any]]
     """
     # First, or a `sufficient` line such as SSSD's pam_localuser would let users in before it.
     lines, files = [f"account include {SERVICE}{_OURS}"], {}
-    substack = f"session substack {_LOGIND}"
+    substack, skip = f"session substack {_LOGIND}", "session [default=done] pam_permit.so"
     for line in theirs.splitlines():
         include = _INCLUDE.match(line)
         shared = texts.get(f"/etc/pam.d/{include[1]}", "") if include else ""
         if found := _PAM_SYSTEMD.search(shared or line):
-            files[_LOGIND] = _stack(_LOGIND, "session", "session [default=done] pam_permit.so", found[0])
+            files[_LOGIND] = _stack(_LOGIND, "session", _in_list("user", _EXEMPT), skip, found[0])
             ours = substack
             if include and shared:
                 copy = f"gpuready-{include[1]}"

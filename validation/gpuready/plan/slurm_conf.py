@@ -13,8 +13,8 @@ from gpuready.plan import (
     gres,
     health_role,
     job_files,
-    pam_adopt_role,
     power_nodes,
+    prolog_flags,
     pyxis_role,
     site_defaults,
     topology,
@@ -91,7 +91,7 @@ def plan(hosts: list[Host], records: dict[str, Record]) -> SlurmConfig:
     options = conftext.merge(ours, overrides)
     for key, flag, needed in (
         ("SlurmctldParameters", "enable_configless", settings["slurm_configless"]),
-        ("PrologFlags", "Contain", any(map(pam_adopt_role.wanted, compute))),
+        ("PrologFlags", "Contain", prolog_flags.adds_contain(controller, compute)),
         *power_nodes.flags(controller, elastic, [records[host.name].name for host in compute if not host.elastic]),
     ):
         if needed:

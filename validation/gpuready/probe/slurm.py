@@ -8,7 +8,7 @@ import re
 import time
 
 from gpuready import slurmtext
-from gpuready.probe import system
+from gpuready.probe import allocations, system
 from gpuready.probe.machine import Machine, Output, Unreadable
 from gpuready.snapshot import Slurm, Unit, node_text
 
@@ -16,7 +16,7 @@ DEVICE_LINKS = "/var/lib/gpuready/devices"  # on an elastic node, gres.conf name
 _SETTINGS = (
     *("clustername", "proctracktype", "taskplugin", "slurm_conf", "slurm_version", "slurmuser", "authtype"),
     *("plugindir", "hash_val", "debugflags", "slurmdparameters", "slurmctldparameters"),
-    *("propagateresourcelimits", "propagateresourcelimitsexcept"),
+    *("propagateresourcelimits", "propagateresourcelimitsexcept", "prologflags"),
 )
 # A configless slurmd that has stopped leaves its copies only here.
 _CACHES = ("/var/lib/slurm/slurmd/conf-cache", "/var/spool/slurmd/conf-cache", "/var/spool/slurm/d/conf-cache")
@@ -40,6 +40,9 @@ def describe(machine: Machine, host: str) -> Slurm | None:
     version = re.search(r"\d\d\.\d\d\S*", machine.run("scontrol", "--version").stdout)
     state.version = version[0] if version else None
     _ask(machine, state, host)
+    if "slurmctld" in programs.values() and "Alloc" not in state.config.get("prologflags", "Alloc"):
+        with contextlib.suppress(Unreadable):
+            state.jobs_with_idle_nodes = allocations.jobs_with_idle_nodes(machine)
     _read_files(machine, state, state.node["nodename"] if state.node else host)
     return state
 

@@ -138,6 +138,7 @@ class Slurm:
     clock_ahead: Optional[list[float]] = None  # of the controller's, in seconds: at least, and at most
     neighbours: list[str] = field(default_factory=list)  # the host names of the next nodes in slurm.conf
     own_steps: int = 0  # of the running steps, the probe's own and those that only carry its job
+    jobs_with_idle_nodes: Optional[list[str]] = None  # asked on the controller, while PrologFlags lacks Alloc
 
     @property
     def node_state(self) -> NodeState:

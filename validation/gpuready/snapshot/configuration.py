@@ -49,6 +49,23 @@ class Detection:
 
 
 @dataclass
+class PamLine:
+    service: str  # the file that has it
+    control: str
+    module: str
+    options: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Ssh:
+    installed: bool
+    account: list[PamLine] = field(default_factory=list)
+    session: list[PamLine] = field(default_factory=list)
+    uses_pam: Optional[bool] = None  # only root can ask sshd for these two
+    keyboard_interactive: Optional[bool] = None
+
+
+@dataclass
 class Configuration:
     time: Optional[float] = None  # this machine's clock, at the probe's end
     settings: Optional[dict[str, str]] = None  # those that like nodes should share
@@ -61,3 +78,4 @@ class Configuration:
     slurmd_errors: Optional[list[str]] = None  # its last ones, when it is not running
     detection: Optional[Detection] = None
     containers: Optional[Containers] = None
+    ssh: Optional[Ssh] = None

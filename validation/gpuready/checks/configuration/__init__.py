@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpuready.checks.configuration import clocks, cluster, containers, host, in_jobs, resources
+from gpuready.checks.configuration import access, clocks, cluster, containers, host, in_jobs, resources
 from gpuready.checks.model import Check
 
 CHECKS: tuple[Check, ...] = (
@@ -19,6 +19,7 @@ CHECKS: tuple[Check, ...] = (
     resources.gres_flags,
     resources.proctrack,
     host.logind,
+    access.ssh,
     host.settings,
     containers.namespaces,
     containers.enroot_hook,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from gpuready.probe.configuration import cluster, containers, host
+from gpuready.probe.configuration import cluster, containers, host, ssh
 from gpuready.probe.machine import Machine
 from gpuready.snapshot import Snapshot
 from gpuready.snapshot.configuration import Configuration
@@ -29,6 +29,7 @@ def describe(machine: Machine, snapshot: Snapshot, request: dict[str, Any]) -> C
             remove_ipc=lambda: host.remove_ipc(machine, snapshot),
             munge_error=lambda: cluster.munge_error(machine) if slurm.controller_error else None,
             slurmd_errors=lambda: cluster.slurmd_errors(machine) if stopped else None,
+            ssh=lambda: ssh.describe(machine),
             detection=lambda: cluster.detection(machine, slurm),
         )
     for name, read in readers.items():

@@ -1,0 +1,21 @@
+"""Try the PAM lines before sshd uses them, and return whether that is `safe`. With `insists`, fail if it is not."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpuready.actions import Action, Result
+from gpuready.errors import InputError
+
+
+class ActionModule(Action):
+    def act(self, **arguments: Any) -> Result:
+        try:
+            if arguments["steps"]:
+                self.take_steps(arguments["steps"])
+        except InputError as error:
+            if arguments["insists"]:
+                raise
+            self.warn(f"{self.host().name} stays open to ssh from users with no job. {error}")
+            return {"safe": False}
+        return {"safe": True}
