@@ -10,7 +10,7 @@ ansible:
       display_skipped_hosts: false
       host_key_checking: true
   env:
-    LAB_OPTIONS: ""
+    LAB_OPTIONS: --rdma-ports 2  # the shared lab: see molecule/scenarios.yml
   executor:
     args:
       ansible_playbook:

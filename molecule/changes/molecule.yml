@@ -1,7 +1,4 @@
 ---
-# One job runs through every change. The tests run the playbooks, starting from bare nodes.
-ansible:
-  env:
-    LAB_OPTIONS: --nvidia-nodes 2 --amd-nodes 1
+# One job runs through changes of Slurm's config and of who may log in.
 scenario:
-  test_sequence: [destroy, create, verify, destroy]
+  test_sequence: [destroy, create, converge, verify, destroy]

@@ -1,9 +1,12 @@
 """What every prepared lab must show, besides our own suite."""
 
 import base64
+import shlex
 
 import pytest
 import yaml
+
+TAKE_400_MIB = 'import os; print(os.environ["SLURM_JOB_ID"]); taken = b"x" * (400 << 20); print("allocated")'
 
 
 @pytest.fixture(scope="module")
@@ -35,10 +38,19 @@ def test_two_jobs_share_a_node_and_constraints_find_it(lab, nodes):
         lab.until(nodes[0], 'test -z "$(squeue -h)"')
 
 
-def test_cgroups_confine_cores_and_memory(lab, nodes):
+def test_cgroups_confine_cores(lab, nodes):
     assert lab.sh(nodes[0], "srun -w nv1 --cpu-bind=none -c1 nproc", "researcher") == "1"
-    greedy = "srun -w nv1 --mem=100M python3 -c 'x = b\"x\" * (400 << 20)' || echo stopped"
-    assert lab.sh(nodes[0], greedy, "researcher") == "stopped"
+
+
+@pytest.mark.parametrize(
+    ("limit", "printed", "state"), [("800M", ["allocated"], "COMPLETED"), ("100M", [], "OUT_OF_MEMORY")]
+)
+def test_a_job_gets_the_memory_it_asked_for_and_is_killed_beyond_it(lab, nodes, limit, printed, state):
+    script = f"srun -w nv1 --mem={limit} python3 -u -c {shlex.quote(TAKE_400_MIB)}"
+    job, *rest = lab.sh(nodes[0], script, "researcher", check=False).split()
+    assert rest == printed
+    lab.until(nodes[0], 'test -z "$(squeue -h)"')
+    assert lab.sh(nodes[0], f"squeue -h -t all -j {job} -o %T") == state
 
 
 def test_a_module_loaded_on_the_login_node_works_in_a_job(lab, nodes):
@@ -53,7 +65,7 @@ def test_base_settings_are_in_force(lab, host, gpuready_snapshot):
     assert host.user("slurm").uid == 64030
     assert gpuready_snapshot.network.resolves_to == [gpuready_snapshot.network.default_address]
     # A new login: `host` may share a connection that Ansible opened before the limits were set.
-    assert int(lab.sh(gpuready_snapshot.host, "ulimit -n", "researcher")) > 1024
+    assert int(lab.sh(gpuready_snapshot.host, "ulimit -n", "admin")) > 1024
     assert "Not synchronised" not in host.check_output("chronyc waitsync 30 0 0 1 >/dev/null; chronyc tracking")
     if gpuready_snapshot.gpus:
         manager = "org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager"

@@ -1,6 +1,5 @@
 """Mistakes in configuration, several at once: each is named on its node, and no other node is blamed."""
 
-import contextlib
 import json
 
 import pytest
@@ -61,12 +60,11 @@ def assert_named(staged, results):
     assert {result["host"] for result in found} == {node for node, _, _ in staged}
 
 
-@contextlib.contextmanager
 def broken(lab, staged):
-    with contextlib.ExitStack() as stack:
-        for node, name, _ in staged:
-            stack.enter_context(lab.broken(name, node))
-        yield
+    faults_by_node = {}
+    for node, name, _ in staged:
+        faults_by_node.setdefault(node, []).append(name)
+    return lab.all_broken(faults_by_node)
 
 
 def quick(lab):

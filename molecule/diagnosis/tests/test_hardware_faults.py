@@ -1,8 +1,6 @@
 """Each staged fault of a GPU, link or driver is named on its node, with a fix, and no healthy node is blamed."""
 
-import contextlib
 import json
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -26,23 +24,6 @@ ROUNDS = {
 WARNINGS = {"gpu-power-limit", "gpu-overheats", "kernel-without-module", "rdma-link-errors"}
 
 
-@contextlib.contextmanager
-def broken(lab, faults):
-    stacks = {node: contextlib.ExitStack() for node in faults}
-
-    def stage(node):
-        for fault in faults[node].split():
-            stacks[node].enter_context(lab.broken(fault, node))
-
-    try:
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(stage, faults))
-        yield
-    finally:
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(contextlib.ExitStack.close, stacks.values()))
-
-
 def test_every_fault_is_staged_here():
     staged = {fault for faults in ROUNDS.values() for names in faults.values() for fault in names.split()}
     assert staged | {"kfd-root-only"} == {fault.name for fault in hardware.FAULTS}
@@ -50,7 +31,7 @@ def test_every_fault_is_staged_here():
 
 @pytest.mark.parametrize("faults", ROUNDS.values(), ids=ROUNDS)
 def test_faults_are_named_on_their_nodes(lab, faults):
-    with broken(lab, faults):
+    with lab.all_broken({node: names.split() for node, names in faults.items()}):
         timeout = 30 if faults is ROUNDS["stuck"] else 120
         report = lab.check("--level", "quick", "--hosts", HOSTS, "--timeout", timeout)
     assert {host for _, host in report["problems"]} == set(faults)
@@ -62,9 +43,12 @@ def test_faults_are_named_on_their_nodes(lab, faults):
 
 
 def test_a_kfd_that_only_root_may_open_fails_inside_a_job(lab, tmp_path):
-    with lab.broken("kfd-root-only", "amd1"):
+    lab.command("break", "kfd-root-only", "amd1")  # the other tests go round the command line, which is slow
+    try:
         options = f"--ansible-inventory={lab.inventory}", f"--gpuready-json={tmp_path / 'report.json'}"
         lab.run("pytest", "validation/", "-k", "job.visibility", "--hosts=amd1", *options)
+    finally:
+        lab.command("mend", "kfd-root-only", "amd1")
     results = json.loads((tmp_path / "report.json").read_text())["results"]
     assert any(r["status"] == "fail" and "may not open /dev/kfd" in r["message"] and r["fix"] for r in results), results
 
@@ -78,7 +62,8 @@ def test_mended_nodes_pass_with_no_warning(lab):
     assert ours - passed == {"driver.next_kernel"}, "a container has no kernel of its own"
 
 
-def test_what_needs_root_is_listed_with_its_command(lab):
+def test_what_needs_root_is_listed_with_its_command(lab, job):
+    """The job is what lets the user onto nv1."""
     results = lab.check(
         "--level", "quick", "--hosts", "ssh://researcher@nv1", "--ssh-config", lab.folder / "ssh_config"
     )

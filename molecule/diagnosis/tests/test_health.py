@@ -1,4 +1,4 @@
-"""The health check against a real Slurm. Each test leaves the lab reporting only, with its nodes in service."""
+"""The health check against a real Slurm. Each test puts the settings back, and the nodes in service."""
 
 import contextlib
 import json
@@ -22,7 +22,7 @@ def state(lab, node):
 
 
 def result(lab, node):
-    return json.loads(lab.sh(node, f"cat {RESULT}", "researcher"))
+    return json.loads(lab.as_researcher(node, f"cat {RESULT}"))
 
 
 @contextlib.contextmanager
@@ -54,15 +54,15 @@ def every(lab, seconds):
 
 def restart(lab, *nodes):
     """Return when slurmd has run the check at its start, and has registered."""
-    assert lab.run("podman", "restart", "--time=0", *(f"gpuready-test-{node}" for node in nodes)).returncode == 0
+    assert lab.run("podman", "restart", "--time=0", *map(lab.containers.container, nodes)).returncode == 0
     for node in nodes:
         lab.until(node, "grep -q $(cat /proc/sys/kernel/random/boot_id) /var/lib/gpuready/health-memory.json")
         shown = f"scontrol show node {node} | grep -o 'SlurmdStartTime=.*' | cut -d= -f2"
         lab.until(node, f"test $(SLURM_TIME_FORMAT=%s {shown}) -ge $(stat -c %Y /proc/sys/kernel/random/boot_id)")
 
 
-def test_by_default_it_only_reports(lab):
-    with restored(lab, "amd1", settle_seconds=0):
+def test_it_can_be_told_only_to_report(lab):
+    with restored(lab, "amd1", drain=False):
         assert lab.sh("amd1", RUN).endswith("healthy; nothing calls for a drain")
         with lab.broken("gpu-lost", "amd1"):
             assert "faulty; report only: would drain for" in lab.sh("amd1", RUN)

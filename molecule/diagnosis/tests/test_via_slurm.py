@@ -63,7 +63,8 @@ def test_a_node_that_ran_no_job_and_one_with_the_wrong_gpus_are_named(lab, user)
         lab.until("ctl", f"squeue -h -j {shlex.quote(job)} -t running | grep -q .")
         report = user(f"{CHECK} --level quick --queue-timeout 3 --expect gpu_model=h100")
     finally:
-        lab.sh("ctl", f"scancel {job}; scontrol update nodename=nv1 state=resume reason=none")
+        lab.sh("ctl", "scontrol update nodename=nv1 state=resume reason=none")
+        lab.cancel(job)
     said = {(r["check"], r["host"]): r["message"] for r in report["results"] if r["status"] in ("fail", "unknown")}
     assert report["status"] == 1
     assert "it ran no job: Slurm has the node as IDLE+DRAIN: fan" in said["node.reachable", "nv1"]

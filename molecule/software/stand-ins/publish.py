@@ -60,7 +60,7 @@ def packages():
         mkdir apt; cp enroot.deb apt; cd apt; apt-ftparchive packages . >Packages; apt-ftparchive release . >../Release
         gpg -q --batch --passphrase '' --quick-generate-key site ed25519 2>/dev/null
         gpg -q --clearsign -o InRelease ../Release; gpg --export site >../key.gpg
-        systemd-run -q python3 -m http.server -d /srv/www 8000"""
+        systemd-run -q --collect --unit=lab-www python3 -m http.server -d /srv/www 8000"""
     )
 
 

@@ -1,4 +1,4 @@
-"""One site with everything declared. The files here share it, and leave it as they found it."""
+"""One site with everything declared. The files here share it, and at the end it is taken off the lab."""
 
 import secrets
 import shlex
@@ -10,6 +10,24 @@ import yaml
 
 SCENARIO = Path(__file__).parents[1]
 IMAGES = "/opt/gpuready/images"
+NODES = ("ctl", "nv1", "nv2", "amd1", "amd2")
+TAGS = "--tags=slurm,apptainer,enroot,pyxis,images,profiles,environments"
+# No role uninstalls, so what the site adds is told from lists of what was there.
+LISTS = """
+cd /var/lib/gpuready-lab
+packages() { dpkg-query -W -f '${Package}\\n' | sort -u; }
+paths() {
+    { find /etc /opt/gpuready /usr/local /srv /var/lib/gpuready; find /sw /home -maxdepth 3; } 2>/dev/null | sort
+}
+"""
+NOTE_WHAT_IS_THERE = f"{LISTS}packages >packages-before; paths >paths-before"
+REMOVE_WHAT_IS_NEW = f"""{LISTS}
+systemctl stop lab-www docker-registry 2>/dev/null || true
+ip link delete hsn0 2>/dev/null || true
+packages | comm -13 packages-before - | DEBIAN_FRONTEND=noninteractive xargs -r apt-get purge -qq
+paths | comm -13 paths-before - | xargs -r -d '\\n' rm -rf
+rm -rf packages-before paths-before /var/lib/docker-registry /root/.gnupg
+"""
 SLINGSHOT = "ip link add hsn0 type bridge; ip address add 10.250.0.{}/32 dev hsn0; ip link set hsn0 up"
 
 
@@ -20,10 +38,11 @@ class Site:
     password: str
     digests: list
     variables: dict
+    first_run: str = ""  # the output of the run that sets it up
 
-    def sh(self, script, node="ctl", **more):
+    def sh(self, script, **more):
         """Run as an ordinary user, in a folder with the job scripts."""
-        return self.lab.sh(node, f"cd ~/jobs\n{script}", "researcher", **more)
+        return self.lab.sh("ctl", f"cd ~/jobs\n{script}", "researcher", **more)
 
     def sbatch(self, arguments, before=""):
         """Return the output of a job that succeeds."""
@@ -104,17 +123,20 @@ def prepare(lab):
     for name, content in (("group_vars/all", variables), ("host_vars/amd1", slingshot), ("host_vars/amd2", slingshot)):
         (lab.folder / name).parent.mkdir(exist_ok=True)
         (lab.folder / f"{name}.yml").write_text(yaml.safe_dump(content))
-    return {"address": address, "password": password, "digests": digests, "variables": variables}
+    return Site(lab, address, password, digests, variables)
 
 
 @pytest.fixture(scope="session")
 def site(lab):
-    """What is done is noted in the lab's folder, so that the tests can be run again on a lab that is kept."""
-    noted, converged = lab.folder / ".site.yml", lab.folder / ".converged"
-    if not noted.exists():
-        noted.write_text(yaml.safe_dump(prepare(lab)))
-    site = Site(lab, **yaml.safe_load(noted.read_text()))
-    if not converged.exists():
-        converged.write_text(lab.play("-vvv", "--diff").output)
+    lab.on_each(NODES, lambda node: lab.sh(node, NOTE_WHAT_IS_THERE))
+    files = set(lab.folder.iterdir())
+    try:
+        site = prepare(lab)
+        site.first_run = lab.play(TAGS, "-vvv", "--diff").output
         lab.sh("ctl", "ln -sfn /sw/gpuready/envs/pytorch-2* /sw/lab-torch")
-    return site
+        yield site
+    finally:
+        lab.run("rm", "-rf", lab.state / "images.json", *(set(lab.folder.iterdir()) - files))
+        lab.sh("ctl", REMOVE_WHAT_IS_NEW)  # first, as it is the one to empty the shared directories
+        lab.on_each(NODES[1:], lambda node: lab.sh(node, REMOVE_WHAT_IS_NEW))
+        lab.play(TAGS)

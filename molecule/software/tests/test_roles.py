@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-NODES = ("ctl", "nv1", "amd1", "amd2")
+NODES = ("ctl", "nv1", "nv2", "amd1", "amd2")
 SYSTEM = "srun -w amd2 apptainer exec /opt/gpuready/images/{}.sif cat /etc/os-release"
 IN_PYXIS = "srun -w amd1 --container-image=/opt/gpuready/images/torch.sqsh cat /etc/os-release"
 
@@ -21,7 +21,7 @@ def test_another_run_changes_nothing_fetches_nothing_and_shows_no_password(site)
     play = lab.play("-vvv", "--diff")
     assert play.changed == {}
     assert (lab.starts(*NODES), site.requests()) == before
-    logs = [play.output, (lab.folder / ".converged").read_text(), *(lab.sh(node, "journalctl --all") for node in NODES)]
+    logs = [play.output, site.first_run, *(lab.sh(node, "journalctl --all") for node in NODES)]
     assert [site.password[:16] in log for log in logs] == [False] * len(logs)
     assert f"is pinned to {site.digests[0]}" in logs[1]
     assert lab.sh("ctl", "stat -c %U /sw/gpuready/image-store/*").split()[:2] == ["software"] * 2
@@ -40,7 +40,8 @@ def test_validation_runs_every_environment_and_image(site):
 
 def test_an_image_on_a_cluster_with_no_inventory(site):
     lab = site.lab
-    reach = ["--hosts", "researcher@nv1", "--ssh-config", lab.folder / "ssh_config", "--simulated", "--json", "-"]
+    reach = ["--hosts", "admin@nv1", "--ssh-config", lab.folder / "ssh_config", "--job-user", "researcher"]
+    reach += ["--simulated", "--json", "-"]
     done = lab.run("gpuready", "check", *reach, "--image", "/opt/gpuready/images/torch.sif", "--launcher", "srun")
     results = {r["check"]: r["message"] for r in json.loads(done.stdout)["results"] if r["status"] == "pass"}
     assert done.returncode == 0, done.stderr
@@ -130,4 +131,5 @@ def test_a_pyxis_for_another_slurm_never_reaches_it(site, pyxis):
     site.lab.until("ctl", f"squeue -h -j {job} -t running | grep -q .")
     pyxis()
     assert "Lab image" in site.sh(IN_PYXIS)
-    assert site.sh(f"squeue -h -j {job} -o %T; scancel {job}") == "RUNNING"
+    assert site.sh(f"squeue -h -j {job} -o %T") == "RUNNING"
+    site.lab.cancel(job)

@@ -40,7 +40,7 @@ def test_modules_on_the_login_node_reach_each_node_with_its_own_values(site):
         "LOC",
         "3",
     )
-    assert site.sh(f"test -d {amd['MIOPEN_USER_DB_PATH']} && echo kept", "amd1") == "kept"
+    assert site.lab.as_researcher("amd1", f"test -d {amd['MIOPEN_USER_DB_PATH']} && echo kept") == "kept"
     assert (
         variables(site.sh("module load multigpu; module purge; env"))
         .keys()
@@ -80,7 +80,7 @@ def test_a_users_credentials_are_theirs_alone(site):
 
 
 def test_pyxis_still_works_after_a_reboot(site):
-    site.lab.run("podman", "restart", "--time=0", "gpuready-test-nv1")
+    site.lab.run("podman", "restart", "--time=0", site.lab.containers.container("nv1"))
     site.lab.until("nv1", "systemctl is-active -q slurmd")
     site.lab.until("ctl", "{ scontrol update nodename=nv1 state=resume; sinfo -h -n nv1 -o %T | grep -qx idle; }")
     assert "NVIDIA_VISIBLE_DEVICES=void" in site.sh("srun -w nv1 --container-image=/opt/gpuready/images/torch.sqsh env")

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-NODES = ("nv1", "nv2", "amd1")
+NODES = ("nv1", "nv2", "amd1")  # amd2 has nothing to update
 HOSTS = ("ctl", *NODES)
 PLAYBOOK = "playbooks/update.yml"
 # lab-tool's set-up asks for a reboot, or hangs, when a file in /srv/lab tells it to.
@@ -41,16 +41,15 @@ find /etc /var/lib/gpuready /var/lib/dpkg /var/lib/apt /var/cache/apt -type f ! 
 
 
 def publish(lab, version):
-    for host in HOSTS:
-        lab.sh(host, PUBLISH.replace("VERSION", version))
+    lab.on_each(HOSTS, lambda host: lab.sh(host, PUBLISH.replace("VERSION", version)))
 
 
 def versions(lab, package="lab-tool"):
-    return {host: lab.sh(host, f"dpkg-query -W -f '${{Version}}' {package}") for host in HOSTS}
+    return lab.on_each(HOSTS, lambda host: lab.sh(host, f"dpkg-query -W -f '${{Version}}' {package}"))
 
 
 def boots(lab):
-    return {host: lab.sh(host, "cat /proc/sys/kernel/random/boot_id") for host in HOSTS}
+    return lab.on_each(HOSTS, lambda host: lab.sh(host, "cat /proc/sys/kernel/random/boot_id"))
 
 
 def drains(lab):
@@ -89,13 +88,11 @@ def packages(lab):
     assert (lab.sh("ctl", "squeue --noheader"), drains(lab)) == ("", {}), "the lab must be idle and in service"
     try:
         publish(lab, "1")
-        for host in HOSTS:
-            lab.sh(host, "dpkg -i /srv/lab/apt/*.deb; apt-mark hold lab-held")
+        lab.on_each(HOSTS, lambda host: lab.sh(host, "dpkg -i /srv/lab/apt/*.deb; apt-mark hold lab-held"))
         publish(lab, "2")
         yield
     finally:
-        for host in HOSTS:
-            lab.sh(host, REMOVE, check=False)
+        lab.on_each(HOSTS, lambda host: lab.sh(host, REMOVE, check=False))
         for node in drains(lab):
             lab.sh("ctl", f"scontrol update nodename={node} state=resume reason=none")
 
@@ -139,7 +136,7 @@ def test_the_time_limit_stops_the_run_and_kills_no_job(lab, job):
 def test_it_waits_for_a_job_reboots_and_stops_at_a_broken_node(lab, job):
     lab.sh("nv1", "touch /srv/lab/reboot")
     before = boots(lab)
-    with lab.broken("gpu-ecc-errors", "nv2"), running(lab) as (play, output):
+    with lab.all_broken({"nv2": ["gpu-ecc-errors"]}), running(lab) as (play, output):
         until(lab, "ctl", "sinfo -h -n nv1 -o %E | grep -q 'gpuready update: in progress'")
         with pytest.raises(subprocess.TimeoutExpired):
             play.wait(6)

@@ -1,7 +1,37 @@
 """--check on bare nodes, and then the run that it has predicted."""
 
+import base64
+import os
+import shutil
+
+import pytest
+import yaml
+
 LISTING = "find /etc /var/lib/gpuready /opt /sw -printf '%p %T@\\n' 2>/dev/null | sort | md5sum; dpkg -l | md5sum"
 NODES = ("ctl", "nv1", "amd1")
+
+
+class Site:
+    """An inventory that keeps its munge key in a vault."""
+
+    def __init__(self, lab):
+        self.lab, self.folder = lab, lab.folder / "site"
+        self.key = base64.b64encode(os.urandom(128)).decode()
+        self.password = ("--vault-password-file", self.folder / "password")
+        vault = self.folder / "group_vars/all.yml"
+        vault.parent.mkdir(parents=True)
+        vault.write_text(yaml.safe_dump({"slurm_munge_key": self.key}))
+        (self.folder / "password").write_text("only for this test")
+        assert lab.run("ansible-vault", "encrypt", *self.password, vault).returncode == 0
+        shutil.copy(lab.inventory, self.folder)
+
+    def play(self, *arguments):
+        return self.lab.play(*self.password, *arguments, inventory=self.folder / "inventory.yml")
+
+
+@pytest.fixture(scope="module")
+def site(lab):
+    return Site(lab)
 
 
 def test_check_mode_on_bare_nodes_changes_nothing_and_predicts_the_run(lab, site):

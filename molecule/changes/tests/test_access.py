@@ -1,5 +1,8 @@
 """pam_slurm_adopt, with the real sshd."""
 
+import pytest
+
+TAGS = "--tags=slurm,pam_adopt"
 OPEN = "python3 -c 'import os, sys; os.open(sys.argv[1], os.O_RDONLY)' /dev/nvidia{} 2>&1 | tail -1"
 
 
@@ -7,11 +10,18 @@ def ssh(lab, user, node, command="true"):
     return lab.run("ssh", "-F", lab.folder / "ssh_config", f"{user}@{node}", command)
 
 
-def test_users_get_into_their_jobs_alone_and_admins_anywhere(lab, site, job):
+@pytest.fixture
+def turned_off(lab):
+    lab.play(TAGS, pam_adopt_enabled=False)
+    yield
+    lab.play(TAGS)
+
+
+@pytest.mark.usefixtures("turned_off")
+def test_users_get_into_their_jobs_alone_and_admins_anywhere(lab, job):
     before = lab.sh("amd1", "cat /etc/pam.d/sshd")
-    tags = "--tags=slurm,pam_adopt"
-    predicted = site.play(tags, "--check", pam_adopt_enabled=True, pam_adopt_admin_groups=[])
-    assert site.play(tags, pam_adopt_enabled=True, pam_adopt_admin_groups=[]).changes == predicted.changes
+    predicted = lab.play(TAGS, "--check", pam_adopt_enabled=True, pam_adopt_admin_groups=[])
+    assert lab.play(TAGS, pam_adopt_enabled=True, pam_adopt_admin_groups=[]).changes == predicted.changes
     assert "you have no active jobs on this node" in ssh(lab, "researcher", "amd1").stderr
     assert ssh(lab, "researcher", "ctl").returncode == 0
 
@@ -22,7 +32,7 @@ def test_users_get_into_their_jobs_alone_and_admins_anywhere(lab, site, job):
         opened = [ssh(lab, "researcher", "nv1", OPEN.format(i)).stdout for i in (0, 1)]
         assert sorted("not permitted" in said for said in opened) == [False, True]
     finally:
-        lab.sh("ctl", f"scancel {own}")
+        lab.cancel(own)
 
     lab.sh("amd1", "systemctl stop slurmd munge")
     try:
@@ -30,6 +40,6 @@ def test_users_get_into_their_jobs_alone_and_admins_anywhere(lab, site, job):
     finally:
         lab.sh("amd1", "systemctl start munge slurmd")
 
-    site.play(tags)
+    lab.play(TAGS, pam_adopt_enabled=False)
     assert lab.sh("amd1", "cat /etc/pam.d/sshd") == before
     assert ssh(lab, "researcher", "amd1").returncode == 0
