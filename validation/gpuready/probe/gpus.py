@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gpuready.probe import amd, cpu, nvidia, pci
+from gpuready.probe import amd, container, cpu, nvidia, pci
 from gpuready.probe.machine import Machine, Unreadable
 from gpuready.snapshot import Gpu, Snapshot
 
@@ -49,6 +49,7 @@ def read(machine: Machine, snapshot: Snapshot, ignore: list[str]) -> None:
         snapshot.gpus = [gpu for gpu in ordered if gpu.pci_address not in ignored]
     if snapshot.gpus is not None and not VENDORS.keys() & snapshot.unreadable.keys():
         snapshot.devices = [device for device in devices if device.pci_address not in ignored]
+    container.drop_the_hosts_gpus(machine, snapshot)
     wanted = [path for device in snapshot.devices or [] for path in device.device_files]
     wanted += [path for driver in snapshot.drivers for path in driver.control_files]
     snapshot.missing_files = [path for path in dict.fromkeys(wanted) if not machine.path(path).exists()]
