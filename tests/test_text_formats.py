@@ -1,8 +1,10 @@
 import pytest
+from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuready import hostlist, models, slurmtext
+from gpuready.errors import InputError
 
 NAMES = st.builds("{}{}".format, st.sampled_from(["gpu", "r1n", "a-b"]), st.from_regex(r"[0-9]{0,3}x?", fullmatch=True))
 
@@ -12,6 +14,21 @@ NAMES = st.builds("{}{}".format, st.sampled_from(["gpu", "r1n", "a-b"]), st.from
 def test_what_we_fold_expands_to_the_same_hosts_on_both_sides(names):
     folded = hostlist.fold(names)
     assert set(slurmtext.expand(folded)) == set(hostlist.expand(folded)) == names
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.sampled_from(["gpu", "gpu-h100-"]), st.sets(st.integers(0, 120), min_size=1), st.sampled_from([1, 3]))
+def test_host_lists_agree_with_clustershell(prefix, numbers, width):
+    names = [f"{prefix}{number:0{width}}" for number in numbers]
+    theirs = NodeSet(",".join(names), resolver=RESOLVER_NOGROUP, fold_axis=[-1])
+    assert hostlist.fold(names) == str(theirs)
+    assert hostlist.expand(str(theirs)) == list(theirs)
+
+
+@pytest.mark.parametrize("text", ["a,,b", "a b", "n[1-2", "n[]", "n[1-010]", "n[1-9/2]", "n[1-4]!n2", "n[1-999999999]"])
+def test_a_wrong_host_list_is_refused(text):
+    with pytest.raises(InputError, match=r"not a host list|more than"):
+        hostlist.expand(text)
 
 
 def test_gres_values():

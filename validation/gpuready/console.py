@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 READY, NOT_READY, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 0, 1, 2, 130, 141
 QUIET_SECONDS = 30.0
+_COLOUR_CODES = {"red": 31, "green": 32, "yellow": 33}
 _said = threading.Event()
 
 
@@ -54,13 +55,19 @@ def progress() -> Iterator[None]:
 
 def show(report: Report, to_stderr: bool = False) -> int:
     """Print the summary, and return the exit status."""
-    from rich.console import Console
-
     from gpuready.report import text
 
-    console = Console(stderr=to_stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    with console.capture() as captured:  # on a closed pipe, Rich itself would exit with 1, which says "not ready"
-        for colour, line in text.summary(report):
-            console.print(line, style=colour or None)
-    write(captured.get(), sys.stderr if to_stderr else sys.stdout)
+    stream = sys.stderr if to_stderr else sys.stdout
+    coloured = _wants_colour(stream)
+    lines = [
+        f"\x1b[{_COLOUR_CODES[colour]}m{line}\x1b[0m" if colour and coloured else line
+        for colour, line in text.summary(report)
+    ]
+    write("".join(f"{line}\n" for line in lines), stream)
     return READY if report.ready else NOT_READY
+
+
+def _wants_colour(stream: TextIO | None) -> bool:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return False
+    return bool(os.environ.get("FORCE_COLOR") or (stream and stream.isatty()))

@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from gpuready.errors import InputError, suggestion
 
 COLLECTION = Path(__file__).parent.parent / "ansible_collections" / "gpuready" / "cluster"
@@ -21,6 +19,8 @@ Settings = dict[str, Any]
 
 
 def read_yaml(path: Path) -> Any:
+    import yaml  # a check of one machine reads no YAML, and runs where there is none
+
     # Every task on every host reads our files anew, and libyaml does so much faster.
     return yaml.load(path.read_text("utf-8"), yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)
 
