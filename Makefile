@@ -5,7 +5,7 @@ SCENARIOS := faults hardware site single debian12 installed nvidia rocm vendors 
 	changes accounting monitoring update upgrade_driver upgrade_refused upgrade elastic slinky slinky-pods \
 	awkward ansible-versions
 
-.PHONY: demo test check test-all test-vm test-gpu bench setup lock docs ruff imports types ansible-lint unit-fast
+.PHONY: demo test check test-all test-vm test-gpu zipapp bench setup lock docs ruff imports types ansible-lint unit-fast
 
 demo: setup  ## start the lab, prepare it, validate it, and leave it up
 	@scripts/demo
@@ -23,8 +23,13 @@ test-all: test  ## everything that needs no GPU
 test-vm: setup  ## in QEMU guests: cgroup v2, NFS and a real reboot
 	@scripts/test-vm
 
-test-gpu: setup  ## on a machine with idle GPUs: make test-gpu PYTHON=/path/to/python-with-torch
-	.venv/bin/gpuready check --python $(or $(PYTHON),$(error Set PYTHON to one that has a GPU build of PyTorch))
+# From the sources, with no .venv and no network. PYTHON defaults to the first one on PATH that has PyTorch.
+test-gpu:  ## on a machine with idle GPUs and PyTorch: make test-gpu [PYTHON=...] [ARCHIVE=FILE] [OPTIONS=...]
+	@$(or $(PYTHON),python3) -c 'import sys; sys.path.insert(0, "validation"); import gpuready.__main__' selftest \
+		$(if $(PYTHON),--python $(PYTHON)) $(if $(ARCHIVE),--archive "$(ARCHIVE)") $(OPTIONS)
+
+zipapp: setup  ## dist/gpuready.pyz: the command as one file, which needs only Python 3.9
+	.venv/bin/python -m gpuready.one_file dist/gpuready.pyz
 
 bench: setup  ## the benchmarks, in labs of their own
 	.venv/bin/python -m benchmarks
@@ -43,10 +48,9 @@ docs: setup  ## rewrite docs/checks.md from the checks, and docs/variables.md fr
 	.venv/bin/python -m gpuready.report.reference docs/checks.md
 	.venv/bin/python -m gpuready.variable_reference docs/variables.md
 
-# ansible-core 2.19 prints a deprecation warning on every run with cryptography 51.
 lock: setup  ## rewrite requirements.lock from pyproject.toml
-	echo 'cryptography<51' | .venv/bin/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
-		--constraints - --generate-hashes --no-header --no-annotate pyproject.toml -o requirements.lock
+	.venv/bin/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
+		--generate-hashes --no-header --no-annotate pyproject.toml -o requirements.lock
 
 ruff:
 	.venv/bin/ruff check --quiet

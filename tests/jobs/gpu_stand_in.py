@@ -97,6 +97,9 @@ def install():
 
     def fake_init(backend, **kwargs):
         CALLS.append(["init_process_group", backend])
+        if said := SETTINGS.get("refusal"):
+            print(said)
+            raise dist.DistBackendError("NCCL error: invalid usage")
         init("gloo", **kwargs)
         if said := SETTINGS.get("log"):  # NCCL writes through C's stdout, and never flushes it
             ctypes.CDLL(None).printf(b"%s\n", said.encode())

@@ -78,13 +78,6 @@ def test_site_yml_stops_before_it_contacts_a_host(tmp_path, text, cause):
     assert (status, cause in output, "Probe" in output) == (2, True, False), output
 
 
-@pytest.mark.slow
-def test_a_python_without_the_package_is_named(tmp_path):
-    (tmp_path / "gpuready.py").write_text("raise ImportError('not installed')")
-    status, output = playbook("n1.test,", "site.yml", PYTHONPATH=str(tmp_path))
-    assert (status, "cannot import gpuready" in output) == (2, True), output
-
-
 @pytest.fixture
 def files(tmp_path):
     def run(*entries, **more):

@@ -15,8 +15,10 @@ from gpuready import (
     examples,
     init_command,
     lab_command,
+    playbook_command,
     report_commands,
     script_command,
+    selftest_command,
 )
 from gpuready.console import BAD_INPUT, CLOSED_PIPE, INTERRUPTED, NOT_READY, READY, progress, say, show, write
 from gpuready.errors import InputError, LabError
@@ -31,6 +33,7 @@ def parser() -> argparse.ArgumentParser:
     top.add_argument("--version", action="version", version=f"gpuready {__version__}")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     init_command.add_to(commands)
+    playbook_command.add_to(commands)
     downloads_command.add_to(commands)
 
     check = commands.add_parser(
@@ -54,6 +57,7 @@ def parser() -> argparse.ArgumentParser:
     snapshot.set_defaults(run=_snapshot)
     snapshot.add_argument("--sysroot", metavar="DIR", default="/", help="read /sys, /proc and /dev under DIR")
 
+    selftest_command.add_to(commands)
     report_commands.add_to(commands)
     lab_command.add_to(commands)
     examples.add_to(top)

@@ -17,6 +17,11 @@ EXAMPLES = {
         "gpuready init --compute box --gpus 2    # one machine",
         "gpuready init site/hosts.yml --control ctl --compute 'gpu[01-16]' --gpus 8 --gpu-model h100",
     ),
+    "gpuready playbook": (
+        "gpuready playbook gpuready.cluster.site -i hosts.yml --check --diff",
+        "gpuready playbook site.yml -i hosts.yml    # in a checkout",
+    ),
+    "gpuready selftest": ("gpuready selftest", "gpuready selftest --python ~/venv/bin/python --archive report.tar.gz"),
     "gpuready downloads": (
         "gpuready downloads -i hosts.yml",
         "gpuready downloads -i hosts.yml --system ubuntu-24.04    # with no connection to the hosts",

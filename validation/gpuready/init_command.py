@@ -11,6 +11,7 @@ from typing import Any
 
 from gpuready.console import READY, say, write
 from gpuready.errors import InputError
+from gpuready.playbook_command import how_to_run_playbooks
 
 # name: its placeholder, its meaning, and what happens without it
 _QUESTIONS = {
@@ -65,7 +66,7 @@ def _run(arguments: argparse.Namespace) -> int:
         raise taken if os.path.lexists(path) else InputError(f"{path} cannot be written: {error.strerror}.") from None
     word = shlex.quote(path)
     say(f"Wrote {path}. Read it, and then:")
-    say(f"  ansible-playbook -i {word} gpuready.cluster.site\n  gpuready check -i {word}")
+    say(f"  {how_to_run_playbooks()} -i {word} gpuready.cluster.site\n  gpuready check -i {word}")
     return READY
 
 

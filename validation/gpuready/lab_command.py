@@ -8,6 +8,7 @@ import os
 from typing import Any
 
 from gpuready.console import READY, say, show
+from gpuready.playbook_command import how_to_run_playbooks
 
 _DISTRIBUTIONS = ["debian13", "debian12", "ubuntu2404", "ubuntu2204", "rocky9"]
 
@@ -55,7 +56,7 @@ def _up(arguments: argparse.Namespace) -> int:
     lab.up(Options(**{field.name: given[field.name] for field in dataclasses.fields(Options)}))
     inventory = os.path.relpath(lab.inventory)
     say(
-        f"The lab is up. Next:\n  ansible-playbook -i {inventory} gpuready.cluster.site\n"
+        f"The lab is up. Next:\n  {how_to_run_playbooks()} -i {inventory} gpuready.cluster.site\n"
         f"  gpuready check -i {inventory}"
     )
     return READY

@@ -101,7 +101,7 @@ class Session:
             if check.level != QUICK:
                 wanted.setdefault(host, set()).update(check.jobs)
         if wanted:
-            with _termination_as_interrupt():
+            with termination_as_interrupt():
                 Smoke(list(self.nodes.values()), self.targets, self.submit, self.jobs, self.say).run(wanted)
 
     def judge(self, check: Check, host: str, selected: Container[Pair] | None = None) -> list[Result]:
@@ -164,7 +164,7 @@ def _is_waived(cause: str, node: Node, visited: set[str]) -> bool:
 
 
 @contextlib.contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
+def termination_as_interrupt() -> Iterator[None]:
     """Let `timeout` and a closed terminal cancel our jobs, as Ctrl-C does."""
     ours = [signal.SIGTERM, signal.SIGHUP] if threading.current_thread() is threading.main_thread() else []
     ours = [number for number in ours if signal.getsignal(number) == signal.SIG_DFL]  # respect nohup

@@ -41,8 +41,7 @@ def test_the_playbooks_and_the_check_work_with_no_deprecation(lab, tmp_path, ver
             "conda-forge",
             "python=3.13",
         )
-    # ansible-core's own code uses what cryptography 51 deprecates.
-    run("env/bin/python", "-m", "pip", "install", "-q", ROOT, f"ansible-core=={version}", "cryptography<51")
+    run("env/bin/python", "-m", "pip", "install", "-q", ROOT, f"ansible-core=={version}")
     play("site")
     assert "The new config was refused" in play(
         "slurm", "-e", '{"slurm_conf": {"PriorityType": "priority/no"}}', status=2

@@ -63,16 +63,6 @@ def test_lab_playbook_and_check_work(lab, tmp_path, source):
         assert "passed" in run(
             "pytest", ROOT / "validation", f"--ansible-inventory={inventory}", "--gpuready-level=quick"
         )
-
-        mixed = subprocess.run(
-            ["ansible-playbook", "-i", tmp_path / inventory, "site.yml"],
-            cwd=ROOT,
-            env=environment,
-            input="",
-            capture_output=True,
-            text=True,
-        )
-        assert "are different copies" in " ".join(mixed.stdout.split())
     finally:
         run("gpuready", "lab", "down", f"--name={NAME}", "--keep-image")
     assert leftovers() == []

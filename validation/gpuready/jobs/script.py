@@ -58,6 +58,11 @@ def _source(name: str) -> str:
     )
 
 
+def direct_command(python: str, name: str) -> tuple[list[str], dict[str, str]]:
+    """Return the command line and the variables that run a program with no script and no launcher."""
+    return [python, "-c", _EXEC], {"GPUREADY_PROGRAM": _source(name)}
+
+
 def _carried(variable: str, name: str) -> list[str]:
     return [f"{variable}=$(cat <<'END_OF_PROGRAM'", _source(name), "END_OF_PROGRAM", ")", f"export {variable}"]
 
