@@ -94,7 +94,8 @@ def test_turning_it_off_cleans_up_but_not_ahead_of_the_controller(state):
 
 
 @pytest.mark.parametrize(
-    ("given", "warns"), [({"health_drain": True}, False), ({}, True), ({"health_enabled": False}, True)]
+    ("given", "warns"),
+    [({"health_drain": True}, False), ({}, False), ({"health_drain": False}, True), ({"health_enabled": False}, True)],
 )
 def test_its_drain_is_not_the_roles_and_is_named_when_nothing_will_lift_it(state, given, warns):
     hosts = cluster_hosts(**given)

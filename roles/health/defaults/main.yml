@@ -1,7 +1,6 @@
 ---
 # meta/argument_specs.yml describes these.
 health_enabled: true
-health_drain: false
 health_interval_seconds: 300
 health_confirm_seconds: 120
 health_settle_seconds: 300

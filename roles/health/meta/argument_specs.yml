@@ -9,8 +9,8 @@ argument_specs:
         description: With false, the health check is taken off this node.
       health_drain:
         type: bool
-        default: false
-        description: Drain this node for a certain fault, and resume it afterwards. With false it only reports.
+        description: Unset, a node is drained only for failed hardware, such as a lost GPU. With true, it is also
+          drained for a driver or RDMA fault that lasts. With false, the check only reports.
       health_interval_seconds:
         type: int
         default: 300

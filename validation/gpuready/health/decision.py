@@ -41,7 +41,7 @@ def observe(memory: Memory, look: Look, moment: Moment) -> Memory:
 
 def wants_second_look(memory: Memory, look: Look) -> bool:
     """A hardware fault does not wait for the next run, but neither is one reading believed."""
-    return any(f.until == UNTIL_REBOOT and not f.stuck and memory.sightings[f.key].looks < 2 for f in look.faults)
+    return any(f.beyond_doubt and memory.sightings[f.key].looks < 2 for f in look.faults)
 
 
 def decide(config: Config, memory: Memory, look: Look, moment: Moment, view: NodeState | None) -> Decision:
@@ -50,7 +50,7 @@ def decide(config: Config, memory: Memory, look: Look, moment: Moment, view: Nod
         memory = _follow(memory, moment, view)
     faults = _standing(memory, look)
     certain = [fault for fault in faults if _confirmed(config, memory.sightings[fault.key], fault, moment)]
-    certain.sort(key=lambda fault: fault.until != UNTIL_REBOOT)
+    certain.sort(key=lambda fault: (not fault.beyond_doubt, fault.until != UNTIL_REBOOT))
     if memory.drain:
         memory = _noting(memory, faults)
     if not faults and not memory.drain:
@@ -58,9 +58,12 @@ def decide(config: Config, memory: Memory, look: Look, moment: Moment, view: Nod
     if not certain and not memory.drain:
         settling = moment.uptime < config.settle_seconds
         return Decision(f"a fault waits {'for the node to settle' if settling else 'to be confirmed'}", memory)
-    if not config.drain:
+    if config.only_reports:
         held = "an earlier drain is left for an admin to lift"
         return Decision(f"report only: {held if memory.drain else f'would drain for {_cause(certain)}'}", memory)
+    may_drain = bool(config.drain) or any(fault.beyond_doubt for fault in certain)
+    if not may_drain and not memory.drain:
+        return Decision(f"report only: with health_drain: true it would drain for {_cause(certain)}", memory)
     if not view:
         return Decision("Slurm's state cannot be read, so it is left as it is", memory)
     if in_service(view) and certain:
@@ -111,7 +114,7 @@ def _standing(memory: Memory, look: Look) -> list[Fault]:
 def _confirmed(config: Config, seen: Sighting, fault: Fault, moment: Moment) -> bool:
     if moment.uptime < config.settle_seconds or seen.looks < (STUCK_LOOKS if fault.stuck else 2):
         return False
-    return (fault.until == UNTIL_REBOOT and not fault.stuck) or moment.uptime - seen.since >= config.confirm_seconds
+    return fault.beyond_doubt or moment.uptime - seen.since >= config.confirm_seconds
 
 
 def _doubts(memory: Memory, look: Look) -> list[str]:

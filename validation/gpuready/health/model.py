@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Optional
 
+from gpuready.checks.model import UNTIL_REBOOT
+
 REASON = "gpuready health:"
 CONFIG = "/etc/gpuready/health.json"
 RECORD = "/etc/gpuready/hardware.json"
@@ -15,11 +17,15 @@ SCHEMA = 1
 @dataclass
 class Config:
     node: str
-    drain: bool
+    drain: Optional[bool]  # None drains only for the faults that are beyond doubt
     confirm_seconds: int
     settle_seconds: int
     max_drained_percent: int
     schema: int = SCHEMA
+
+    @property
+    def only_reports(self) -> bool:
+        return self.drain is False
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,11 @@ class Fault:
     until: str  # UNTIL_MENDED or UNTIL_REBOOT
     stuck: bool = False  # a tool gave no answer, which once or twice may be load
     logged: Optional[float] = None  # when, in seconds since boot, if it rests on the kernel's log alone
+
+    @property
+    def beyond_doubt(self) -> bool:
+        """Say whether the hardware itself has failed, which does not pass."""
+        return self.until == UNTIL_REBOOT and not self.stuck
 
     @property
     def key(self) -> str:

@@ -94,7 +94,7 @@ def _examine(
 
 def _act(machine: deadline.Hurried, config: Config, memory: Memory, seen: Look, starting: bool) -> tuple[str, Memory]:
     slurm, view = Controller(machine, config.node), None
-    if memory.drain or memory.claimed or (seen.faults and config.drain):
+    if memory.drain or memory.claimed or (seen.faults and not config.only_reports):
         try:
             view = slurm.view()
             if memory.claimed:

@@ -65,7 +65,7 @@ def publish(machine: Machine, settings: Config, results: list[Result], note: str
         "schema": SCHEMA,
         "host": settings.node,
         "taken_at": datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
-        "mode": "drain" if settings.drain else "report",
+        "mode": "report" if settings.only_reports else "drain",
         "verdict": "faulty" if FAIL in blocking else "unknown" if blocking else "healthy",
         "drained": drained,
         "decision": note,

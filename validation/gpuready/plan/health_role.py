@@ -68,8 +68,8 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
     if not host.compute:
         return {"files": []}
     settings, name, warnings = host.settings, cluster.records[host.name].name, []
-    draining = _wanted(host) and settings["health_drain"]
-    if maintenance.drained_by_health(host.seen) and not draining:
+    drain = settings["health_drain"] if _wanted(host) else False
+    if maintenance.drained_by_health(host.seen) and drain is False:
         warnings.append(
             f"{host.name} was drained by the health check, which will no longer resume it. "
             f"Once it is mended, run `scontrol update nodename={name} state=resume`."
@@ -79,13 +79,13 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
         shared = drivers.goal_of(host) or layout.CONFIG in host.setup.texts
         gone = absent(CONFIG, RECORD, RESULT, MEMORY, PAUSE, *([] if shared else [boot_files.PROGRAM]))
         return {"files": gone, "warnings": warnings}
-    if draining and cluster.slurm.options.get("healthcheckprogram") != PROGRAM:
+    if drain and cluster.slurm.options.get("healthcheckprogram") != PROGRAM:
         warnings.append(
             f"slurm_conf replaces our HealthCheckProgram. For health_drain to work, have yours run {PROGRAM}."
         )
     config = Config(
         node=name,
-        drain=draining,
+        drain=drain,
         confirm_seconds=_number(host, "health_confirm_seconds"),
         settle_seconds=_number(host, "health_settle_seconds"),
         max_drained_percent=_number(host, "health_max_drained_percent"),
