@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from gpuready.errors import InputError
+from gpuready.node import driver_lockstep
 from gpuready.node.manager import write
 from gpuready.node.update_apt import AptUpdater
 from gpuready.node.update_dnf import DnfUpdater
@@ -73,7 +74,7 @@ class Update:
             with updater.trial({}) if self.check else contextlib.nullcontext():
                 updater.refresh()
                 if not found.interrupted:  # until it is mended, apt cannot tell
-                    old, new = updater.installed(), updater.updates()
+                    old, new = updater.installed(), self._updates()
                     found.updates = [f"{n} {old[n].version if n in old else 'none'} -> {new[n]}" for n in sorted(new)]
                     found.left = sorted(set(updater.newer()) - {name.partition(":")[0] for name in new})
         return asdict(found)
@@ -82,6 +83,7 @@ class Update:
         """Do what can fail before the node is drained."""
         if packages and not self.updater.interrupted():
             self.updater.refresh()  # earlier batches may have taken days
+            driver_lockstep.restrict(self.updater)
             self.updater.update(download_only=True)
         write(self.machine.path(UNFINISHED), "")
 
@@ -98,7 +100,7 @@ class Update:
         if self.updater.interrupted():
             self.updater.repair()
             done.append("finish the interrupted run of dpkg")
-        if packages and (new := self.updater.updates()):
+        if packages and (new := self._updates()):
             if resident := [name for name in new if _RESIDENT.fullmatch(name)]:
                 write(self.machine.path(REPLACED), " ".join(sorted({*resident, *self._words(REPLACED)})))
             self.updater.update()
@@ -114,6 +116,10 @@ class Update:
     def end(self, also: list[str]) -> None:
         for path in (*also, UNFINISHED):
             self.machine.path(path).unlink(missing_ok=True)
+
+    def _updates(self) -> dict[str, str]:
+        driver_lockstep.restrict(self.updater)
+        return self.updater.updates()
 
     def _words(self, path: str) -> list[str]:
         return (self.machine.optional(path) or "").split()

@@ -11,7 +11,7 @@ from pathlib import Path
 from gpuready.node import apt, apt_sources
 from gpuready.node.manager import succeed
 from gpuready.node.order import upstream
-from gpuready.node.update_manager import Package, Updater
+from gpuready.node.update_manager import NVIDIA_PACKAGES, Package, Updater
 from gpuready.probe.machine import Machine, Output
 
 _UPGRADE = ("upgrade", "--with-new-pkgs")  # a new kernel is a new package
@@ -104,6 +104,10 @@ class AptUpdater(Updater):
 
     def _pinned(self, pins: dict[str, str], *arguments: str) -> Output:
         stanzas = [f"Package: {name}\nPin: version {version}\nPin-Priority: 1001" for name, version in pins.items()]
+        if self.barred_versions:
+            names = " ".join(f"{pattern}:any" for pattern in NVIDIA_PACKAGES)
+            versions = "|".join(map(re.escape, self.barred_versions))
+            stanzas.append(f"Package: {names}\nPin: version /^([0-9]+:)?({versions})(-|$)/\nPin-Priority: -1")
         with tempfile.NamedTemporaryFile("w") as file:  # the first pin that matches wins
             file.write("\n\n".join([*stanzas, self.machine.optional("/etc/apt/preferences") or ""]) + "\n")
             file.flush()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpuready.errors import InputError
 from gpuready.node.manager import ending, succeed
-from gpuready.node.update_manager import Package, Updater
+from gpuready.node.update_manager import NVIDIA_PACKAGES, Package, Updater
 from gpuready.probe.machine import Output
 
 
@@ -20,7 +20,10 @@ class DnfUpdater(Updater):
         return self.machine.run("dnf", "--quiet", "--setopt=install_weak_deps=0", *self.options, *arguments)
 
     def _keeping(self, *arguments: str) -> Output:
-        return self._dnf("--assumeyes", *(f"--exclude={name}" for name in self.kept()), *arguments)
+        options = [f"--exclude={name}" for name in self.kept()]
+        if self.barred_versions:  # without --best, dnf skips a part of the driver that it cannot install
+            options += ["--best", *(f"--exclude=*-{version}-*" for version in self.barred_versions)]
+        return self._dnf("--assumeyes", *options, *arguments)
 
     def _copy(self, folder: Path, files: dict[str, str]) -> list[str]:
         (folder / "repos").mkdir()
@@ -71,6 +74,9 @@ class DnfUpdater(Updater):
         for name, version in re.findall(r"(?m)^(\S+) (\S+)$", succeed(query, "dnf does not work")):
             found.setdefault(name, []).append(version)
         return found
+
+    def offered_nvidia(self, installed: list[str]) -> dict[str, list[str]]:
+        return self.offered(list(NVIDIA_PACKAGES))  # dnf replaces a package with one that obsoletes it
 
     def rehearse(self, install: dict[str, str], remove: list[str], download: bool) -> list[str]:
         if remove:

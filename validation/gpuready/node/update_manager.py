@@ -12,6 +12,8 @@ from pathlib import Path
 
 from gpuready.probe.machine import Machine
 
+NVIDIA_PACKAGES = ("*nvidia*", "libnv*", "libcuda*", "cuda-drivers*", "libxnvctrl*", "nvlink5*")
+
 
 @dataclass
 class Package:
@@ -26,6 +28,7 @@ class Updater(abc.ABC):
         """`slurm_names` are the packages that the inventory takes Slurm from."""
         self.machine, self.slurm_names = machine, slurm_names
         self.options: list[str] = []
+        self.barred_versions: list[str] = []  # of NVIDIA's driver. No update takes a package to one of them
 
     def slurm(self) -> dict[str, str]:
         """Return name -> version of the packages that are built from Slurm's source."""
@@ -86,6 +89,10 @@ class Updater(abc.ABC):
     @abc.abstractmethod
     def offered(self, names: list[str]) -> dict[str, list[str]]:
         """Return name -> whole versions."""
+
+    def offered_nvidia(self, installed: list[str]) -> dict[str, list[str]]:
+        """Return the same for the installed parts of NVIDIA's driver, and for what an update may replace them with."""
+        return self.offered(installed)
 
     @abc.abstractmethod
     def rehearse(self, install: dict[str, str], remove: list[str], download: bool) -> list[str]:
