@@ -11,12 +11,9 @@ from gpuready.plan import drivers, maintenance
 
 class ActionModule(DrainAction):
     def act(self, **arguments: Any) -> Result:
-        configured = bool(arguments.get("configured"))
-        restored = configured and self.restore_reason()
-        return {"changed": restored, **self.resume(configured)}
-
-    def resume(self, configured: bool) -> Result:
-        host = self.node
+        host, configured = self.node, bool(arguments.get("configured"))
+        if configured and host.compute and not host.seen.node_state.name and not self.checking:
+            self.probe_again(host)  # while its slurmd was stopped, the node may not have found the controller
         if not maintenance.drained_by_us(host.seen):
             return {}
         goal, cluster = drivers.goal_of(host), self.cluster()
@@ -29,7 +26,4 @@ class ActionModule(DrainAction):
             return {}
         if self.checking:
             return {"changed": True}
-        # Slurm may also replace the reason while lift() waits for slurmd.
-        ours = maintenance.REASON
-        lifted = self.lift(ours) or (configured and self.restore_reason() and self.lift(ours))
-        return {"changed": True, **self.probe_again(host)} if lifted else {}
+        return {"changed": True, **self.probe_again(host)} if self.lift(maintenance.REASON) else {}

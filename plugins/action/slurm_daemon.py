@@ -18,7 +18,8 @@ class ActionModule(SlurmAction):
         if self.of_host(controller, "slurm_refusal"):
             return {}
         files, unit = self.of_host(self.node.name, "slurm_files"), self.node.seen.unit(name)
-        restart = name in files["pending"]
+        stopped = name == "slurmd" and self.of_host(self.node.name, "slurm_slurmd_stopped").get("changed", False)
+        restart = name in files["pending"] or stopped
         start = restart or not (unit.active and unit.enabled)
         # The controller hands a new config to every slurmd.
         reconfigure = name == "slurmctld" and any(

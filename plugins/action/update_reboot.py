@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuready.actions import Result
 from gpuready.errors import InputError
-from gpuready.plan import update
+from gpuready.plan import drivers, maintenance, update
 from gpuready.update_actions import UpdateAction
 
 
@@ -15,13 +15,16 @@ class ActionModule(UpdateAction):
         host, survey = self.node, self.survey(packages=False)
         if not (reasons := "; ".join(update.reboot_reasons(host, survey))):
             return {}
-        if obstacle := update.reboot_obstacle(host, survey, self.local):
-            self.warn(f"{host.name} needs a reboot: {reasons}. It is not rebooted, because {obstacle}.")
+        obstacle = update.reboot_obstacle(host, survey, self.local)
+        if not obstacle:
+            if why := update.unbootable(host):
+                raise InputError(why)
+            if host.compute:  # an admin may have resumed it since
+                self.empty(update.REASON, "in progress", host.settings["update_wait_seconds"], gpus=True)
+            obstacle = maintenance.sessions(self.slurm_now())
+        if obstacle:
+            self.warn(drivers.not_rebooted(host, reasons, obstacle))
             return {}
-        if why := update.unbootable(host):
-            raise InputError(why)
-        if host.compute:  # an admin may have resumed it since
-            self.empty(update.REASON, "in progress", host.settings["update_wait_seconds"], gpus=True)
         self.say(f"{host.name} is being rebooted: {reasons}.")
         self.reboot()
         result = {"changed": True, **self.probe_again(host)}

@@ -1,11 +1,11 @@
-"""Take one `step` of Slurm's upgrade on this host: download, or apply."""
+"""Take one `step` of Slurm's upgrade on this host: download, or apply, which first waits for the host's jobs."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from gpuready.actions import Result
-from gpuready.plan import upgrade
+from gpuready.plan import update, upgrade
 from gpuready.update_actions import UpdateAction
 
 
@@ -15,6 +15,9 @@ class ActionModule(UpdateAction):
         if arguments["step"] == "download":
             self.upgrade("download", asked=asked)
             return {}
+        # A job's srun and slurmstepd load plugins as they go, and those of another release are refused.
+        if host.compute and not self.upgrade("under_way"):
+            self.empty(update.REASON, "in progress", host.settings["update_wait_seconds"])
         if host.control:
             self.say(f"{host.name}: backing up and upgrading. To follow a long conversion: journalctl -fu slurmdbd")
         if backup := self.upgrade("apply", asked=asked, backups=upgrade.backups(host), compute=host.compute):

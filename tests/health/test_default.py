@@ -8,8 +8,14 @@ from gpuready import serde
 from gpuready.health import model
 from gpuready.health.decision import DRAIN, RESUME
 from gpuready.plan import cluster, health_role
+from gpuready.state import State
 from tests.builders import host
 from tests.health.test_decision import LINK, LOST, SILENT, Story, logged
+
+
+@pytest.fixture
+def state(tmp_path):
+    return State(tmp_path / ".gpuready")
 
 
 def story_with(state, **given):

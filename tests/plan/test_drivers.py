@@ -1,12 +1,8 @@
 """Whether a driver is installed, kept, deferred or refused, and when a reboot is needed."""
 
-from unittest import mock
-
 import pytest
 
-from gpuready.drain_actions import DrainAction
 from gpuready.errors import InputError
-from gpuready.health import model as health
 from gpuready.plan import cluster, drivers, maintenance, rdma_role
 from gpuready.snapshot import Card, Install, Module, Receipt, Slurm, Unit
 from gpuready.state import State
@@ -264,33 +260,6 @@ def test_only_our_own_drain_is_ours(state, reason, drain, ours):
     seen = host("n1").seen
     seen.slurm = Slurm(node={"state": state, "reason": reason})
     assert (maintenance.needs_drain(seen), maintenance.drained_by_us(seen)) == (drain, ours)
-
-
-TOO_FEW = "gres/gpu count reported lower than configured (2 < 4) [slurm@2026-01-01T00:00:00]"
-
-
-@pytest.mark.parametrize(
-    ("before", "now", "restored"),
-    [
-        (("IDLE+DRAIN", "fan $(swap) [ann@2026-01-01T00:00:00]"), ("IDLE+DRAIN", TOO_FEW), "fan $(swap)"),
-        (("IDLE+DRAIN", f"{maintenance.REASON} MIG"), ("IDLE+DRAIN", TOO_FEW), f"{maintenance.REASON} MIG"),
-        (("IDLE+DRAIN", f"{maintenance.REASON} MIG"), ("IDLE+DRAIN", "fan"), None),
-        (("IDLE+DRAIN", "fan"), ("IDLE+DRAIN+INVALID_REG", TOO_FEW), None),
-        (("IDLE+DRAIN", "fan"), ("IDLE", TOO_FEW), None),
-        (("IDLE+DRAIN", f"{health.REASON} gpu.ecc"), ("IDLE+DRAIN", TOO_FEW), None),
-        (("IDLE+DRAIN", TOO_FEW), ("IDLE+DRAIN", TOO_FEW), None),
-        (("IDLE", "none"), ("IDLE+DRAIN", TOO_FEW), None),
-    ],
-)
-def test_a_reason_that_slurm_replaced_for_a_passing_gpu_count_is_put_back(before, now, restored):
-    node, later = host("n1"), host("n1").seen
-    for seen, (state, reason) in ((node.seen, before), (later, now)):
-        fields = {"nodename": "n1", "state": state, "reason": reason, "slurmdstarttime": "2026-01-01T00:00:00"}
-        seen.slurm = Slurm(node=fields, slurmd_running=True)
-    action = mock.Mock(checking=False, node=node, slurm_now=lambda: later, once_registered=lambda: later)
-    assert DrainAction.restore_reason(action) == bool(restored)
-    command = mock.call("scontrol", "update", "nodename=n1", "state=drain", f"reason={restored}")
-    assert action.must.call_args_list == [command] * bool(restored)
 
 
 @pytest.mark.parametrize("model", ["h100", "mi300x"])

@@ -30,12 +30,12 @@ def lines(planned):
     return [line for line in planned.slurm.files["slurm.conf"].splitlines() if line.lower().startswith("health")]
 
 
-def test_by_default_compute_nodes_only_report_and_know_their_gpus(state):
+def test_by_default_compute_nodes_have_it_and_know_their_gpus(state):
     ctl, nv1, *_ = hosts = cluster_hosts()
     planned = cluster.plan(hosts, state)
     assert lines(planned) == [f"HealthCheckProgram={PROGRAM}", "HealthCheckInterval=300"]
     written = files(nv1, planned)
-    assert json.loads(written[model.CONFIG]["content"])["drain"] is False
+    assert json.loads(written[model.CONFIG]["content"])["drain"] is None
     assert len(Record.from_json(json.loads(written[model.RECORD]["content"]), "").gpus) == 2
     assert subprocess.run(["sh", "-n"], input=written[PROGRAM]["content"], text=True).returncode == 0
     assert files(ctl, planned) == {}

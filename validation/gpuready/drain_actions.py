@@ -98,19 +98,6 @@ class DrainAction(Action):
         # sshd answers long before the GPUs are up.
         self.command("timeout", str(seconds), "systemctl", "is-system-running", "--wait")
 
-    def restore_reason(self) -> bool:
-        """Give a drain back the reason, and so the owner, that Slurm replaced while this run changed the GPU count."""
-        before = self.node.seen
-        # The health check would lift its drain, and an admin may have taken that one over since the snapshot.
-        if self.checking or not maintenance.drained(before) or maintenance.drained_by_health(before):
-            return False
-        if not maintenance.reworded(before, self.slurm_now()):
-            return False
-        seen = self.once_registered()
-        if restored := maintenance.reworded(before, seen) and maintenance.registered(seen):
-            self.must(*maintenance.redrain_command(before))
-        return restored
-
     def lift(self, owner: str) -> bool:
         """Resume the node if the drain is still `owner`'s: an admin may have replaced it meanwhile."""
         if not maintenance.drained_by_us(seen := self.slurm_now(), owner):

@@ -10,6 +10,7 @@ from gpuready.actions import Action
 from gpuready.errors import InputError
 from gpuready.plan import membership, slurm_versions
 from gpuready.plan.model import STATE_FOLDER, Host
+from gpuready.snapshot import node_text
 from gpuready.snapshot.node_state import NodeState, list_states
 
 UNDO = f"{STATE_FOLDER}/pending/slurm/undo"
@@ -53,6 +54,9 @@ class SlurmAction(Action):
                 seconds=self.node.settings["slurm_wait_seconds"],
             )["refusal"]
         )
+
+    def node_state(self, name: str) -> NodeState:
+        return NodeState.from_fields(node_text.parse_node(self.ask("scontrol", "--all", "show", "node", name)))
 
     def node_states(self) -> dict[str, NodeState]:
         return list_states(lambda *options: self.ask("scontrol", "--all", *options, "show", "nodes"))

@@ -51,6 +51,15 @@ def test_a_drain_keeps_its_owner_when_slurmd_registers_with_an_old_gpu_count(lab
         lab.sh("ctl", "scontrol update nodename=nv1 state=resume reason=none", check=False)
 
 
+def test_a_drain_that_an_admin_took_over_is_not_lifted_after_slurm_rewords_it(lab):
+    lab.sh("ctl", "scontrol update nodename=nv1 state=drain reason='gpuready maintenance: partition the GPUs'")
+    try:
+        lab.play(playbook="molecule/faults/old_gpu_count.yml", slurm_wait_seconds=20, old_gpu_count_reason="fan swap")
+        assert lab.sh("ctl", "sinfo -h -n nv1 -o '%T %E'") == "drained fan swap"
+    finally:
+        lab.sh("ctl", "scontrol update nodename=nv1 state=resume reason=none", check=False)
+
+
 @pytest.mark.parametrize(("verdict", "cause"), [("drop", "no answer"), ("reject", "rejected by a firewall")])
 def test_a_blocked_port_stops_the_run(lab, verdict, cause):
     lab.sh(

@@ -75,13 +75,17 @@ def test_a_slurmdbd_that_does_not_start_stops_it_after_the_backup(lab, wanted):
 def test_the_next_run_finishes_and_keeps_the_history_the_job_and_the_backup(lab, wanted):
     lab.sh("ctl", f"rm {SPOILER}")
     assert "An upgrade of Slurm is unfinished" in lab.play("--limit", "ctl", playbook=PLAYBOOK, succeeds=False).text
+    play = lab.play(playbook=PLAYBOOK, succeeds=False, update_wait_seconds=0, **wanted)
+    assert ("Nothing was killed" in play.text, releases(lab)) == (True, ["26.05", "24.11"])
+    assert lab.sh("ctl", "squeue -h -o '%j %T'") == "long RUNNING"
+    history = lab.sh("ctl", HISTORY)
+    lab.sh("ctl", "touch go", "researcher")
     lab.play(playbook=PLAYBOOK, **wanted)
     assert releases(lab) == ["26.05", "26.05"]
     lab.sh("ctl", "scontrol show node nv1 | grep Version=26.05; sacctmgr show config | grep 'SLURM_VERSION.*26.05'")
-    assert lab.sh("ctl", HISTORY) == lab.sh("ctl", "cat /root/history")
+    assert history == lab.sh("ctl", "cat /root/history")
     lab.sh("ctl", f"cd {BACKUPS}; test $(ls | wc -l) = 1; cd *; md5sum -c /root/sums")
-    assert lab.sh("ctl", "squeue -h -o '%j %T'; sinfo -h -t drain,down -o %N") == "long RUNNING"
-    lab.sh("ctl", "touch go", "researcher")
+    assert lab.sh("ctl", "sinfo -h -t drain,down -o %N") == ""
     lab.until("ctl", f"{HISTORY} | grep -q 'long|researcher|COMPLETED'")
     assert lab.sh("ctl", "cat result; srun --gpus=1 nvidia-smi -L | wc -l", "researcher").split() == ["survived", "1"]
 

@@ -56,9 +56,21 @@
       changed_when: false
       when: driver_files.pending != []
 
-    - name: Reboot, if that is needed and allowed
-      gpuready.cluster.driver_reboot:
+    - name: See whether a reboot is needed and allowed
+      gpuready.cluster.driver_reboot_due:
+      register: driver_reboot
       when: driver_reboots | default(true)  # update.yml has one reboot for all its reasons
+
+    - name: Put the nodes to reboot in waves
+      gpuready.cluster.driver_reboot_waves:
+      register: driver_reboot_order
+      when: driver_reboot.due | default(false)
+
+    - name: Reboot one node first, and the others a few at a time
+      ansible.builtin.include_tasks: reboot.yml
+      loop: "{{ driver_reboot_order.waves | default([]) }}"
+      loop_control:
+        loop_var: driver_wave
 
     - name: Verify the driver
       gpuready.cluster.driver_verify:

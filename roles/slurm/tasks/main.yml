@@ -60,6 +60,11 @@
     name: munge
     restart: "{{ 'munge' in slurm_files.pending }}"
 
+- name: Stop slurmd on a drained node whose GPUs change, so that Slurm keeps the drain's reason
+  gpuready.cluster.keep_drain_reason:
+  register: slurm_slurmd_stopped
+  when: slurm_plan.compute and not slurm_plan.held
+
 # Before slurmd, since a configless node fetches its config from the controller.
 - name: Run the controller's daemons
   when: slurm_plan.control
@@ -104,6 +109,11 @@
     state: absent
   changed_when: false
   when: slurm_files.pending != []
+
+- name: Put back a drain's reason that Slurm has written over
+  gpuready.cluster.restore_drain_reason:
+  delegate_to: "{{ groups.slurm_control.0 }}"
+  when: slurm_plan.compute
 
 - name: Lift our drain
   gpuready.cluster.resume:

@@ -7,7 +7,7 @@
       delegate_to: "{{ groups.slurm_control.0 }}"
       when: "'slurm_compute' in group_names"
 
-    - name: Install Slurm and start its daemons
+    - name: Wait for the jobs to end, install Slurm and start its daemons
       gpuready.cluster.upgrade_slurm:
         step: apply
 

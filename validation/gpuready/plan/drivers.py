@@ -84,6 +84,10 @@ def deferral(host: Host, what: str, why: str) -> str:
     return f"{host.name}: deferred, because {why}: {what}. Drain the node, and run again when it is idle."
 
 
+def not_rebooted(host: Host, reasons: str, obstacle: str) -> str:
+    return f"{host.name} needs a reboot: {reasons}. It is not rebooted, because {obstacle}."
+
+
 def disruption_of(host: Host, goal: Goal) -> str | None:
     return goal.change or ("partition the GPUs" if goal.layout.differs(host.seen) else None)
 

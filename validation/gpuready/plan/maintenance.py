@@ -7,9 +7,11 @@ import re
 from gpuready import slurmtext
 from gpuready.health import model as health
 from gpuready.snapshot import Snapshot
+from gpuready.snapshot.node_state import NodeState
 
 # A drain's reason starts with its owner, and only the owner lifts it. This one is the roles' of site.yml.
 REASON = "gpuready maintenance:"
+_ANY_OF_OURS = re.compile(r"gpuready \w+:")
 _TOO_FEW_GPUS = re.compile(r"gres/gpu\S* count reported lower than configured")
 
 
@@ -27,6 +29,33 @@ def busy(snapshot: Snapshot) -> str | None:
     return None
 
 
+def sessions(snapshot: Snapshot) -> str | None:
+    """Say so if a reboot would end jobs that run elsewhere. On a node with jobs, an srun may be one of theirs."""
+    slurm = snapshot.slurm
+    if slurm and slurm.sessions and not slurm.running_steps:
+        return "users are running srun or salloc on it, and their jobs would end"
+    return None
+
+
+def reboot_would_end_work(snapshot: Snapshot) -> str | None:
+    return busy(snapshot) or sessions(snapshot)
+
+
+def reboot_waves(names: list[str], nodes: int) -> list[list[str]]:
+    """One host goes first, to show that the change boots. Then a fifth of the cluster's `nodes` go at a time."""
+    size = max(1, nodes // 5)
+    return [names[:1], *(names[start : start + size] for start in range(1, len(names), size))]
+
+
+def gpus_change(snapshot: Snapshot, slurm_conf: str) -> bool:
+    """Say whether that slurm.conf gives the node other types or counts of GPUs than the controller has for it."""
+    state = snapshot.node_state
+    for line in slurmtext.conf_lines(slurm_conf):
+        if state.name in slurmtext.expand(line.get("nodename", "")):
+            return slurmtext.gpu_counts(line.get("gres", "")) != slurmtext.gpu_counts(state.gres)
+    return False
+
+
 def drained(snapshot: Snapshot) -> bool:
     return snapshot.node_state.drained
 
@@ -35,10 +64,19 @@ def drained_by_us(snapshot: Snapshot, owner: str = REASON) -> bool:
     return snapshot.node_state.drained_by(owner)
 
 
-def reworded(before: Snapshot, now: Snapshot) -> bool:
+def reworded(before: NodeState, now: NodeState) -> bool:
     """Slurm writes over a drain's reason if slurmd registers between the controller's new GPU count and its own."""
-    had, has = (bool(_TOO_FEW_GPUS.match(reason(seen))) for seen in (before, now))
-    return drained(before) and drained(now) and has and not had
+    had, has = (bool(_TOO_FEW_GPUS.match(state.reason)) for state in (before, now))
+    return before.drained and now.drained and has and not had
+
+
+def reason_to_restore(before: NodeState, logged: str | None) -> str | None:
+    """`logged` is the last reason that anyone gave. One of ours gets the drain lifted, so the log must bear it out."""
+    if logged == before.reason.partition("\n")[0]:
+        return before.reason
+    if logged and logged != "none" and not _ANY_OF_OURS.match(logged):
+        return logged
+    return None if _ANY_OF_OURS.match(before.reason) else before.reason
 
 
 def drained_by_health(snapshot: Snapshot) -> bool:
@@ -62,11 +100,6 @@ def _update(snapshot: Snapshot, state: str, why: str) -> list[str]:
 def drain_command(snapshot: Snapshot, purpose: str, owner: str = REASON) -> list[str]:
     words = " ".join(re.sub(r'[^ -~]|["\\|]', " ", f"{owner} {purpose}").split())  # what Slurm gives back unchanged
     return _update(snapshot, "drain", words[:240])
-
-
-def redrain_command(snapshot: Snapshot) -> list[str]:
-    """Return what drains the node with the reason that it has in `snapshot`."""
-    return _update(snapshot, "drain", reason(snapshot))
 
 
 def resume_command(snapshot: Snapshot) -> list[str]:

@@ -52,7 +52,7 @@ def reboot_obstacle(host: Host, survey: Survey, local: bool) -> str | None:
         return "Ansible is running on it"
     if reasons and set(reasons) <= set(survey.futile):
         return "the last reboot did not help. Look at the boot loader, and reboot it yourself"
-    return None
+    return maintenance.sessions(host.seen)
 
 
 def unbootable(host: Host) -> str | None:

@@ -27,7 +27,7 @@ def problems(node: Node, site_checks: list[str], was_down: bool = False) -> list
     if node.snapshot and (view := node.slurm_view):
         state = node.seen.node_state
         if state.drained or was_down:  # a drained node that reboots is set down, which the resume ends too
-            view["state"] = str(state.once_resumed())
+            view["state"] = str(state.once_resumed().without_power_saving())
     checks.compare([node])
     quick = [check for check in (*registry.CHECKS, *site.load(site_checks, registry.CHECKS)) if check.level == QUICK]
     found = (result for check in quick for result in checks.judge(check, node) if result.blocks)

@@ -29,6 +29,7 @@ def describe(machine: Machine, host: str) -> Slurm | None:
     programs = system.process_names(machine)
     ours = any(name == "slurmd" and not _in_container(machine, pid) for pid, name in programs.items())
     state = Slurm(slurmd_running=ours, running_steps=running_steps(machine, programs))
+    state.sessions = _sessions(machine, programs)
     if machine.live and not state.slurmd_running and machine.optional("/proc/1/comm") is None:  # hidepid
         state.slurmd_running = system.services(machine).get("slurmd", Unit()).active
     if "SLURM_JOB_ID" in os.environ and "SLURMD_NODENAME" in os.environ:
@@ -107,6 +108,12 @@ def running_steps(machine: Machine, programs: dict[str, str]) -> int:
     # On cgroup v2, a `slurmstepd infinity` that belongs to no job keeps Slurm's scope alive.
     lines = (machine.optional(f"/proc/{pid}/cmdline") for pid, name in programs.items() if name == "slurmstepd")
     return sum(line is not None and "\0infinity" not in line for line in lines)
+
+
+def _sessions(machine: Machine, programs: dict[str, str]) -> int:
+    # One that has ended, and is not yet reaped, has no command line.
+    pids = [pid for pid, name in programs.items() if name in ("srun", "salloc")]
+    return sum(bool(machine.optional(f"/proc/{pid}/cmdline")) for pid in pids)
 
 
 def _own_steps(machine: Machine, programs: dict[str, str]) -> int:

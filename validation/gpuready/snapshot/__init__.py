@@ -139,6 +139,7 @@ class Slurm:
     neighbours: list[str] = field(default_factory=list)  # the host names of the next nodes in slurm.conf
     own_steps: int = 0  # of the running steps, the probe's own and those that only carry its job
     jobs_with_idle_nodes: Optional[list[str]] = None  # asked on the controller, while PrologFlags lacks Alloc
+    sessions: int = 0  # srun and salloc processes, whose jobs end with them
 
     @property
     def node_state(self) -> NodeState:

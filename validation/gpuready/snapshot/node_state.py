@@ -174,6 +174,9 @@ class NodeState:
         resumed = self._without("DRAIN", "FAIL")
         return replace(resumed, base=Base.IDLE) if self.base is Base.DOWN else resumed
 
+    def without_power_saving(self) -> NodeState:
+        return self._without("POWER_DOWN", "POWERING_DOWN", "POWERED_DOWN")
+
     def once_woken(self) -> NodeState:
         """A job wakes a node that is powered down."""
         return self._without("POWERED_DOWN")

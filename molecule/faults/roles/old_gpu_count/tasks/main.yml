@@ -1,4 +1,9 @@
 ---
+- name: Take the drain over, as an admin
+  ansible.builtin.command: scontrol update nodename=nv1 state=drain reason={{ old_gpu_count_reason | quote }}
+  changed_when: true
+  when: inventory_hostname == 'nv1' and old_gpu_count_reason is defined
+
 - name: Register with one GPU until Slurm has replaced the drain's reason
   ansible.builtin.shell:
     executable: /bin/bash

@@ -1,0 +1,22 @@
+"""Find in slurmctld's log the reason that was last given for a node. Slurm does not log its own reasons that way."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpuready.probe.machine import Machine
+
+
+def serve(request: dict[str, Any]) -> str | None:
+    return last_reason(Machine(tool_seconds=100), request["node"], request["log_file"])
+
+
+def last_reason(machine: Machine, node: str, log_file: str | None) -> str | None:
+    """Return its first line, or None if the log has none."""
+    mark = f"update_node: node {node} reason set to: "
+    if log_file:
+        found = machine.run("grep", "--text", "--fixed-strings", mark, "--", log_file)
+    else:
+        found = machine.run("journalctl", "--quiet", "--output=cat", "--unit=slurmctld", "--grep=reason set to: ")
+    reasons = [line.partition(mark)[2] for line in found.stdout.split("\n") if mark in line]
+    return reasons[-1] if reasons else None
