@@ -76,7 +76,7 @@ def test_it_can_be_told_only_to_report(lab):
 
 def test_a_lost_gpu_drains_until_a_restart_and_an_admins_drain_survives(lab):
     with restored(lab, "nv1", "nv2"):
-        settings = {"health_drain": True, "health_settle_seconds": 0, "health_confirm_seconds": 0}
+        settings = {"health_settle_seconds": 0, "health_confirm_seconds": 0}
         lab.play("--limit=nv1,nv2", playbook="playbooks/health.yml", **settings)
         lab.sh("ctl", "scontrol update nodename=nv2 state=drain reason='fan swap'")
         with lab.broken("gpu-lost", "nv1"), lab.broken("gpu-lost", "nv2"):
