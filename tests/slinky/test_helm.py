@@ -142,7 +142,7 @@ def test_a_set_that_has_pods_keeps_its_gpus_and_hidden_values_are_not_shown(conv
             run(other, *sets)
     assert run(other, drained, conf="hunter3") == ["slurm"]
     assert "sssd: (not shown, changed)" in converge.planned.diff[0]["after"]
-    assert run({**other, "gpus": 1}, {**drained, "image": "a/b:1"}) == ["slurm"]
+    assert run({**other, "gpu_model": "h200"}, {**drained, "image": "a/b:1"}) == ["slurm"]
     kubectl("delete pod slurm-worker-mi300x-0 -n busy")
     assert run(other) == ["slurm"]
 

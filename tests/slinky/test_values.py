@@ -4,7 +4,7 @@ import pytest
 
 from gpuready import slurmtext, variables
 from gpuready.errors import InputError
-from gpuready.plan import catalogue, slinky_nodes, slinky_values
+from gpuready.plan import catalogue, slinky_nodes, slinky_role, slinky_values
 from tests.conftest import ROOT
 from tests.slinky.kubernetes import NODE_SETS
 
@@ -108,9 +108,15 @@ def test_a_node_serves_one_set_and_goes_to_the_one_that_needs_it(settings):
     assert "a: needed for h100" in judge(settings, sets, node("a", labels={"rack": "1"}))[0][0]
 
 
-def test_part_of_a_nodes_gpus_gets_a_warning(settings):
-    missing, warnings = judge(settings, [H100], node("a"), node("b", 8))
-    assert (missing, "may land on b, with more" in warnings[0]) == ([], True)
+def test_part_of_a_nodes_gpus_is_refused_unless_the_set_has_it_already(settings):
+    given = settings(slinky_node_sets=[H100])
+    values, planned = slinky_values.releases(given)[-1].values, slinky_role.Plan()
+    found = {"nodes": [node("a"), node("b", 8)], "releases": {}, "default_storage": True}
+    with pytest.raises(InputError, match="may land on b, with more"):
+        slinky_role._check_slurm(given, values, found, planned)
+    found["releases"] = {"slurm": {"values": values, "pods": {}}}
+    slinky_role._check_slurm(given, values, found, planned)
+    assert "may land on b, with more" in planned.warnings[0]
 
 
 def test_the_container_file_has_the_versions_that_the_roles_have():

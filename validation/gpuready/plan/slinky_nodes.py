@@ -13,14 +13,14 @@ _PLUGINS = {"nvidia": "NVIDIA's GPU Operator or device plugin", "amd": "AMD's GP
 
 
 def judge(sets: list[Values], values: Values, nodes: list[Values]) -> tuple[list[str], list[str]]:
-    """Return what is missing, and warnings. Slinky puts at most one compute pod on a node."""
+    """Return what is missing, and the sets that would share a node's GPUs. A node takes one compute pod."""
     obstacles = {
         each["name"]: {n["name"]: _obstacle(each, at(values, "nodesets", each["name"], "podSpec"), n) for n in nodes}
         for each in sets
     }
     fitting = {name: [node for node, why in found.items() if not why] for name, found in obstacles.items()}
     taken: dict[str, str] = {}
-    missing, warnings = [], []
+    missing, sharing = [], []
     for each in sets:
         name, resource = each["name"], RESOURCES[each["vendor"]]
         placed = sum(_place(name, fitting, taken, {name}) for _ in range(each["nodes"]))
@@ -36,11 +36,11 @@ def judge(sets: list[Values], values: Values, nodes: list[Values]) -> tuple[list
             missing.append("\n".join(lines))
         larger = [n["name"] for n in nodes if n["name"] in fitting[name] and _advertised(n, resource) > each["gpus"]]
         if larger and each["nodes"]:
-            warnings.append(
+            sharing.append(
                 f"{name} asks for {each['gpus']} {resource}, and may land on {hostlist.fold(larger)}, with more. Its "
                 "pods are privileged, so jobs would reach GPUs that are not theirs. Ask for all, or set node_selector."
             )
-    return missing, warnings
+    return missing, sharing
 
 
 def _place(name: str, fitting: dict[str, list[str]], taken: dict[str, str], asked: set[str]) -> bool:

@@ -132,11 +132,14 @@ def _check_release(settings: Settings, release: Release, present: Values) -> Non
 
 def _check_slurm(settings: Settings, values: Values, found: Values, planned: Plan) -> None:
     before = at(found["releases"], SLURM, "values", "nodesets") or {}
-    missing, planned.warnings = slinky_nodes.judge(settings["slinky_node_sets"], values, found["nodes"])
+    missing, sharing = slinky_nodes.judge(settings["slinky_node_sets"], values, found["nodes"])
     # A node that is away for repair should not hold up a change that asks nothing new of the nodes.
-    if missing and not all(_no_more(before.get(name), new) for name, new in values["nodesets"].items()):
+    asks_more = not all(_no_more(before.get(name), new) for name, new in values["nodesets"].items())
+    if missing and asks_more:
         raise InputError("\n".join([f"The cluster {settings['slinky_context']} lacks GPU nodes.", *missing]))
-    planned.warnings += missing
+    if sharing and asks_more:
+        raise InputError("\n".join(sharing))
+    planned.warnings += missing + sharing
     for name, old in before.items():
         owners = at(found["releases"], SLURM, "pods")
         pods = [pod for pod, owner in owners.items() if owner.endswith(f"-worker-{name}")]
