@@ -6,17 +6,27 @@ import base64
 from typing import Any
 
 from gpuready import bundle
-from gpuready.actions import Result
+from gpuready.actions import PROBE_SECONDS, Result
+from gpuready.errors import InputError
 from gpuready.monitoring_actions import MonitoringAction
+from gpuready.plan import monitoring_login as login
 from gpuready.plan import monitoring_server as server
 
 
 class ActionModule(MonitoringAction):
     def act(self, **arguments: Any) -> Result:
         settings = self.host().settings
+        word = self.scrape_password()
+        secrets = login.secret_texts(word or "")
+        if not word and not self.checking:
+            arguments["files"] = self._without_the_password(arguments["files"])
         for entry in arguments["files"]:
             if entry.pop("zipapp", False):
                 entry["content_base64"] = base64.b64encode(bundle.zipapp()).decode()
+            elif entry["path"] == login.WEB_CONFIG:
+                entry.update({"content": self._web_config(word)} if word else _hidden(None))
+            elif entry["path"] in secrets:
+                entry.update(_hidden(secrets[entry["path"]] if word else None))
             elif entry["path"] == server.ALERTMANAGER:
                 entry.update(_hidden(server.alertmanager_config(settings)))
             elif entry["path"] == server.PASSWORD:
@@ -29,6 +39,23 @@ class ActionModule(MonitoringAction):
                 "msg": f"Alertmanager refuses monitoring_receivers, so no file was changed:\n{said}",
             }
         return result
+
+    def _without_the_password(self, files: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """Only a Prometheus on loopback can do without, until there is something to scrape."""
+        paths = {entry["path"] for entry in files}
+        lacking = f"No munge key is stored in {self.state().folder}, and the collectors' password is derived from it."
+        if paths & {login.WEB_CONFIG, login.ENVIRONMENT}:
+            raise InputError(f"{lacking} Run the slurm stage first.")
+        if login.PASSWORD in paths:
+            self.warn(f"{lacking} Run the slurm stage, and then this one again.")
+        return [entry for entry in files if entry["path"] != login.PASSWORD]
+
+    def _web_config(self, word: str) -> str:
+        present = self.host().setup.texts.get(login.WEB_CONFIG, "")
+        if login.is_current(present, word):
+            return present
+        hashed = self.serve("gpuready.node.passwords", {"password": word}, PROBE_SECONDS, "Hashing the password")
+        return login.web_config(word, hashed)
 
 
 def _hidden(text: str | None) -> dict[str, str]:

@@ -11,6 +11,7 @@ from gpuready.errors import InputError
 from gpuready.monitoring_actions import MonitoringAction
 from gpuready.plan import monitoring_role, monitoring_server, monitoring_software, preflight
 from gpuready.plan.model import Cluster, Host
+from gpuready.plan.monitoring_login import WEB_CONFIG
 from gpuready.plan.monitoring_node import UNIT
 from gpuready.records import Record
 
@@ -32,8 +33,12 @@ class ActionModule(MonitoringAction):
         inventory = self._task.get_variable_manager()._inventory
         for server in monitoring_role.servers(host):
             new = UNIT in planned["units"] and not host.seen.unit(UNIT).enabled
-            if new and not inventory.get_hosts(server, ignore_restrictions=True):  # it is outside --limit
+            if inventory.get_hosts(server, ignore_restrictions=True):  # it is within --limit
+                continue
+            if new:
                 self.warn(f"Prometheus learns of new nodes when {server} is in a run of the monitoring role too.")
+            elif any(service.asks_password for service in services) and WEB_CONFIG not in host.setup.texts:
+                self.warn(f"Prometheus gets the collectors' password when {server} is in a run of this role too.")
         sources = [source for source in planned.pop("sources") if not self._site_has(source["question"])]
         planned["steps"] = [step for source in sources for step in source["steps"]]
         planned["first_files"] = [*(source["file"] for source in sources), *planned.pop("guards")]

@@ -1,3 +1,5 @@
+import ctypes
+import ctypes.util
 import json
 import re
 
@@ -7,8 +9,9 @@ import yaml
 
 from gpuready.errors import InputError
 from gpuready.metrics import model
-from gpuready.node import apt_has
+from gpuready.node import apt_has, passwords
 from gpuready.plan import cluster, monitoring_dashboards, monitoring_node, monitoring_role, monitoring_server
+from gpuready.plan import monitoring_login as login
 from gpuready.plan import monitoring_software as software
 from gpuready.snapshot import Unit
 from gpuready.state import State
@@ -187,3 +190,50 @@ def test_alerts_and_dashboards_name_metrics_that_exist_and_panels_do_not_overlap
         places = [panel["gridPos"] for panel in board["panels"]]
         cells = [(p["x"] + x, p["y"] + y) for p in places for x in range(p["w"]) for y in range(p["h"])]
         assert (len(set(cells)), max(cells)[0]) == (len(cells), 23)
+
+
+def drop_in(planned, unit):
+    return contents(planned)[f"/etc/systemd/system/{unit}.service.d/gpuready.conf"]
+
+
+def test_a_collector_asks_for_the_password_that_prometheus_sends(hosts, plan):
+    assert f"--web.config.file={login.WEB_CONFIG}" in drop_in(plan(hosts[1]), "prometheus-node-exporter")
+    assert login.WEB_CONFIG in contents(plan(hosts[1]))
+    server = plan(hosts[0])
+    (job,) = yaml.safe_load(contents(server)[monitoring_server.PROMETHEUS])["scrape_configs"]
+    (secret,) = (entry for entry in server["files"] if entry["path"] == job["basic_auth"]["password_file"])
+    assert (secret["owner"], secret["mode"]) == ("prometheus", "0400")
+    hosts[1].settings["monitoring_collector"] = "telegraf"
+    (output,) = tomllib.loads(contents(plan(hosts[1]))[monitoring_node.TELEGRAF])["outputs"]["prometheus_client"]
+    assert (output["basic_username"], output["basic_password"]) == ("gpuready", "${GPUREADY_SCRAPE_PASSWORD}")
+    assert f"EnvironmentFile={login.ENVIRONMENT}" in drop_in(plan(hosts[1]), "telegraf")
+
+
+def test_ubuntus_old_node_exporter_gets_the_options_old_name(hosts, plan):
+    vars(hosts[1].system).update(os_id="ubuntu", os_version="22.04")
+    service = monitoring_node.collector(hosts[1], record())
+    assert f"--web.config={login.WEB_CONFIG}" in service.lines[-1]
+    hosts[1].setup.packages["prometheus-node-exporter"] = "1.10.2-1"
+    assert "--web.config.file=" in monitoring_node.collector(hosts[1], record()).lines[-1]
+
+
+def test_beyond_loopback_the_servers_ask_for_it_too(hosts, plan):
+    units = ("prometheus", "prometheus-alertmanager")
+    assert ["--web.config.file" in drop_in(plan(hosts[0]), unit) for unit in units] == [False, False]
+    hosts[0].settings["monitoring_web_address"] = "0.0.0.0"
+    planned = plan(hosts[0])
+    assert ["--web.config.file" in drop_in(planned, unit) for unit in units] == [True, True]
+    config = yaml.safe_load(contents(planned)[monitoring_server.PROMETHEUS])
+    assert config["alerting"]["alertmanagers"][0]["basic_auth"] == login.BASIC_AUTH
+    (source,) = yaml.safe_load(contents(planned)["/etc/grafana/provisioning/datasources/gpuready.yaml"])["datasources"]
+    assert source["secureJsonData"]["basicAuthPassword"] == f"$__file{{{login.GRAFANAS_COPY}}}"
+
+
+def test_the_web_config_has_a_hash_of_the_password_and_lasts_as_long_as_the_munge_key():
+    word = login.password(b"k" * 32)
+    text = login.web_config(word, passwords.serve({"password": word}))
+    hashed = yaml.safe_load(text)["basic_auth_users"]["gpuready"].encode()
+    crypt = ctypes.CDLL(ctypes.util.find_library("crypt")).crypt
+    crypt.restype = ctypes.c_char_p
+    assert (hashed[:4], crypt(word.encode(), hashed), word in text) == (b"$2b$", hashed, False)
+    assert (login.is_current(text, word), login.is_current(text, login.password(b"j" * 32))) == (True, False)

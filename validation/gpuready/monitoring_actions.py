@@ -5,6 +5,7 @@ from __future__ import annotations
 from gpuready import state, variables
 from gpuready.actions import Action
 from gpuready.errors import InputError
+from gpuready.plan import monitoring_login, munge
 
 
 class MonitoringAction(Action):
@@ -16,3 +17,9 @@ class MonitoringAction(Action):
         if not (found := state.locate(folder, sources, variables.plain(raw.get("inventory_file")))):
             raise InputError("The inventory is not a file or a folder, so set gpuready_state_dir.")
         return found
+
+    def scrape_password(self) -> str | None:
+        """None: the cluster has no munge key yet, or the stored one is lost."""
+        controller = self.host(next(raw for raw in self.members() if variables.CONTROL in raw["group_names"]))
+        key = munge.given(controller.settings) or self.state().munge_key()
+        return monitoring_login.password(key) if key else None

@@ -47,14 +47,14 @@ def test_a_monitoring_host_outside_slurm_gets_no_slurm(lab, site):
 def test_the_first_run_shows_no_secret(lab, site):
     tags = "base,nvidia,rocm,rdma,slurm,health,monitoring"
     output = site.play("-vvv", "--diff", "--tags", tags, playbook="site.yml").output
-    secrets = [site.hook, password(lab)]
+    secrets = [site.hook, password(lab), lab.sh("ctl", f"cat {FOLDER}/scrape-password")]
     encoded = lab.sh("ctl", f"for file in alertmanager.yml grafana-password; do base64 -w0 {FOLDER}/$file; echo; done")
     assert [secret for secret in secrets + encoded.split() if secret in output] == []
     assert site.hook.encode() in base64.b64decode(encoded.split()[0])
     seen = lab.sh("ctl", "ps -eww -o args; journalctl --no-pager -o cat; systemctl show grafana-server")
     assert [secret for secret in secrets if secret in seen] == []
     places = "/etc /run /tmp /var/lib/gpuready{,-alertmanager,-prometheus} /var/log /var/tmp"
-    search = f"grep -rlsF -D skip -f <(echo '{secrets[0]}'; echo '{secrets[1]}') {places}"
+    search = f"grep -rlsF -D skip -f <(echo '{secrets[0]}'; echo '{secrets[1]}'; echo '{secrets[2]}') {places}"
     assert lab.sh("ctl", search, "researcher", check=False) == ""
     assert f"{FOLDER}/grafana-password" in lab.sh("ctl", search, check=False)
 
@@ -64,6 +64,16 @@ def test_nothing_listens_beyond_the_cluster(site):
     assert site.listening("ctl") == ours
     for node in ("nv1", "amd1"):  # amd1 is no longer the monitoring host
         assert site.listening(node) == {f"{site.addresses[node]}:9100"}
+
+
+def test_a_collector_answers_only_with_the_password(lab, site):
+    def status(headers):
+        request = f"GET /metrics HTTP/1.0\r\n{headers}\r\n"
+        answer = lab.sh("amd1", f"exec 3<>/dev/tcp/{site.addresses['nv1']}/9100; printf '{request}' >&3; cat <&3")
+        return answer.split()[1]
+
+    login = base64.b64encode(b"gpuready:" + lab.sh("ctl", f"cat {FOLDER}/scrape-password").encode()).decode()
+    assert (status(""), status(f"Authorization: Basic {login}\r\n")) == ("401", "200")
 
 
 def test_grafana_takes_only_the_generated_password(lab, site):
@@ -89,9 +99,9 @@ def jobs(lab):
             submit = f"sbatch --parsable -o /dev/null -w {node} --gpus=1 -c1 --mem=100 --wrap {shlex.quote(OPENS)}"
             found[lab.sh("ctl", submit, "researcher")] = node
         for job, node in found.items():
-            lab.until(node, f"test -e opened-{job}", "researcher")
+            lab.until(node, f"test -e ~researcher/opened-{job}")
             devices = json.loads(lab.sh(node, "cat /etc/gpuready/hardware.json"))["devices"]
-            opened = lab.sh(node, f"cat opened-{job}; rm opened-{job}", "researcher").split()
+            opened = lab.sh(node, f"cd ~researcher; cat opened-{job}; rm opened-{job}").split()
             (address,) = (device["pci_address"] for device in devices if device["device_files"][0] in opened)
             found[job] = node, address
         yield found

@@ -66,7 +66,7 @@ argument_specs:
             description: Grafana's.
       monitoring_web_address:
         type: str
-        description: Where Prometheus and Alertmanager listen, with no password. By default 127.0.0.1.
+        description: Where Prometheus and Alertmanager listen. By default 127.0.0.1. Elsewhere they ask for a password.
       monitoring_grafana_address:
         type: str
         description: Where Grafana listens. By default the cluster address or, if that is public, 127.0.0.1.

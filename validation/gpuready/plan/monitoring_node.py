@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import asdict
 from typing import Any
 
 from gpuready import declared, models, slurmtext
 from gpuready.errors import InputError
 from gpuready.metrics import model
-from gpuready.plan import boot_files, gres
+from gpuready.plan import boot_files, gres, systems
+from gpuready.plan import monitoring_login as login
 from gpuready.plan import monitoring_software as software
 from gpuready.plan.model import HEADER, MANAGED, Cluster, Host, absent, file
 from gpuready.records import Record
@@ -70,6 +72,8 @@ _TELEGRAF = f"""\
 
 [[outputs.prometheus_client]]
   listen = "{{listen}}"
+  basic_username = "{login.USER}"
+  basic_password = "{{password}}"
   metric_version = 2
   expiration_interval = "{{expiry}}s"
   collectors_exclude = ["gocollector", "process"]
@@ -89,18 +93,30 @@ def collector(host: Host, record: Record) -> software.Service | None:
         return None
     if software.is_public(where) and not settings["monitoring_allow_public"]:
         raise InputError(
-            "its cluster address is a public one, and its metrics, with users' names, need no password. Name a private "
-            "network in gpuready_network or, if a firewall guards the port, set monitoring_allow_public."
+            "its cluster address is a public one, and its metrics, with users' names, are not encrypted. Name a "
+            "private network in gpuready_network or, if a firewall guards the port, set monitoring_allow_public."
         )
     program = software.on(host, name)
     if name == "telegraf":
         seconds = software.number(settings, "monitoring_interval_seconds")
-        text = _TELEGRAF.format(seconds=seconds, listen=f"{where}:{port}", expiry=2 * seconds)
-        lines = software.command(program, f"--config={TELEGRAF}")
-        return software.Service(program, where, port, lines, [file(TELEGRAF, text, program.unit)])
+        password = f"${{{login.VARIABLE}}}"
+        text = _TELEGRAF.format(seconds=seconds, listen=f"{where}:{port}", expiry=2 * seconds, password=password)
+        lines = [f"EnvironmentFile={login.ENVIRONMENT}", *software.command(program, f"--config={TELEGRAF}")]
+        written = [login.secret_file(login.ENVIRONMENT, "root", program.unit), file(TELEGRAF, text, program.unit)]
+        return software.Service(program, where, port, lines, written)
     options = [f"--web.listen-address={where}:{port}", f"--collector.textfile.directory={model.FOLDER}"]
     options += ["--collector.disable-defaults", " ".join(f"--collector.{one}" for one in _COLLECTORS.split())]
-    return software.Service(program, where, port, software.command(program, *options))
+    options.append(f"{_web_config_option(host, program)}={login.WEB_CONFIG}")
+    return software.Service(program, where, port, software.command(program, *options), asks_password=True)
+
+
+def _web_config_option(host: Host, program: software.Program) -> str:
+    """The node exporter renamed it in 1.5. Of the supported systems, only Ubuntu 22.04 has an older one."""
+    if installed := re.match(r"(?:\d+:)?(\d+)\.(\d+)", host.setup.packages.get(program.package, "")):
+        old = (int(installed[1]), int(installed[2])) < (1, 5)
+    else:
+        old = systems.name_of(host.system) == "ubuntu 22.04"
+    return "--web.config" if old else "--web.config.file"
 
 
 def files(host: Host, cluster: Cluster) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpuready import hostlist
 from gpuready.errors import InputError
-from gpuready.plan import adoption, monitoring_node, monitoring_server
+from gpuready.plan import adoption, monitoring_login, monitoring_node, monitoring_server
 from gpuready.plan import monitoring_software as software
 from gpuready.plan.model import Cluster, Host
 from gpuready.plan.monitoring_node import GROUP, UNIT
@@ -19,6 +19,7 @@ def evidence(host: Host) -> dict[str, list[str]]:
     asked["units"].append(UNIT)
     asked["digests"].append(monitoring_node.UNIT_FILE)
     asked["texts"] += [monitoring_server.TARGETS] * (GROUP in host.groups)
+    asked["texts"].append(monitoring_login.WEB_CONFIG)
     return asked
 
 
@@ -71,6 +72,8 @@ def plan(host: Host, cluster: Cluster | None, targets: list[monitoring_server.Ta
     elif monitoring_node.UNIT_FILE in host.setup.digests:
         ours.append(UNIT)
         files += monitoring_node.leftovers()
+    if any(service.asks_password for service in wanted):
+        files.append(monitoring_login.web_config_file())
     files += [entry for service in wanted for entry in (*service.files, service.drop_in())]
     live = [unit for unit in ours if host.seen.unit(unit).active or host.seen.unit(unit).enabled]
     stop = [unit for unit in live if unit not in units]

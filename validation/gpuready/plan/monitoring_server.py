@@ -12,6 +12,7 @@ import yaml
 
 from gpuready.errors import InputError
 from gpuready.plan import monitoring_dashboards, monitoring_node
+from gpuready.plan import monitoring_login as login
 from gpuready.plan import monitoring_software as software
 from gpuready.plan.model import HEADER, Host, file
 from gpuready.plan.monitoring_software import FOLDER, Service
@@ -61,11 +62,14 @@ def rules(settings: Settings) -> str:
 def files(host: Host, scraped: list[Target]) -> list[dict[str, Any]]:
     """Return what a site's own Prometheus and Grafana can use too."""
     checked: dict[str, Any] = {}
+    scraper = "root"
     if host.settings["monitoring_prometheus_enabled"]:
+        scraper = "prometheus"
         reload = RELOAD + software.on(host, "prometheus").unit
         checked = {"notify": [reload], "validate": ["promtool", "check", "rules", "%s"]}
     boards = monitoring_dashboards.dashboards()
     return [
+        login.secret_file(login.PASSWORD, scraper),
         file(TARGETS, _yaml(scraped), "targets"),
         {**file(RULES, rules(host.settings)), **checked},
         *(file(f"{DASHBOARDS}/{name}.json", json.dumps(boards[name], indent=1) + "\n", diff=False) for name in boards),
@@ -94,6 +98,9 @@ def _place(service: Service) -> str:
 def _prometheus(host: Host, address: str, alertmanager: Service) -> Service:
     settings, program = host.settings, software.on(host, "prometheus")
     port, every = software.port(settings, "prometheus"), f"{software.number(settings, 'monitoring_interval_seconds')}s"
+    alerted: dict[str, Any] = {"static_configs": [{"targets": [_place(alertmanager)]}]}
+    if alertmanager.asks_password:
+        alerted["basic_auth"] = dict(login.BASIC_AUTH)
     config = {
         "global": {
             "scrape_interval": every,
@@ -101,11 +108,12 @@ def _prometheus(host: Host, address: str, alertmanager: Service) -> Service:
             "evaluation_interval": every,
             "external_labels": {"cluster": settings["slurm_cluster_name"]},
         },
-        "alerting": {"alertmanagers": [{"static_configs": [{"targets": [_place(alertmanager)]}]}]},
+        "alerting": {"alertmanagers": [alerted]},
         "rule_files": [f"{FOLDER}/rules/*.yml"],
         "scrape_configs": [
             {
                 "job_name": "gpuready",
+                "basic_auth": dict(login.BASIC_AUTH),
                 "honor_labels": True,  # the controller tells of other nodes
                 "file_sd_configs": [{"files": [f"{FOLDER}/targets/*.{kind}" for kind in ("yml", "json")]}],
             }
@@ -118,9 +126,14 @@ def _prometheus(host: Host, address: str, alertmanager: Service) -> Service:
         "--storage.tsdb.path=/var/lib/gpuready-prometheus",
         f"--storage.tsdb.retention.time={software.number(settings, 'monitoring_retention_days')}d",
         f"--storage.tsdb.retention.size={software.number(settings, 'monitoring_retention_gib')}GB",
+        *_password_options(address),
     )
     written = file(PROMETHEUS, _yaml(config), RELOAD + program.unit, validate=["promtool", "check", "config", "%s"])
-    return Service(program, address, port, [*_daemon("prometheus"), *lines], [written])
+    return Service(program, address, port, [*_daemon("prometheus"), *lines], [written], address != software.LOOPBACK)
+
+
+def _password_options(address: str) -> list[str]:
+    return [] if address == software.LOOPBACK else [f"--web.config.file={login.WEB_CONFIG}"]
 
 
 def _daemon(name: str) -> list[str]:
@@ -137,14 +150,11 @@ def _alertmanager(host: Host, address: str) -> Service:
         f"--web.listen-address={address}:{port}",
         "--cluster.listen-address=",  # or it gossips on every address
         "--storage.path=/var/lib/gpuready-alertmanager",
+        *_password_options(address),
     )
-    config = _secret(ALERTMANAGER, "prometheus", RELOAD + program.unit, validate=["amtool", "check-config", "%s"])
-    return Service(program, address, port, [*_daemon("alertmanager"), *lines], [config])
-
-
-def _secret(path: str, owner: str, *notify: str, **more: Any) -> dict[str, Any]:
-    """The action monitoring_files fills it in."""
-    return {"path": path, "owner": owner, "mode": "0400", "backup": False, "notify": list(notify), **more}
+    check = ["amtool", "check-config", "%s"]
+    config = login.secret_file(ALERTMANAGER, "prometheus", RELOAD + program.unit, validate=check)
+    return Service(program, address, port, [*_daemon("alertmanager"), *lines], [config], address != software.LOOPBACK)
 
 
 def alertmanager_config(settings: Settings) -> str:
@@ -197,7 +207,7 @@ def _grafana(host: Host, address: str, prometheus: Service) -> Service:
         "ANALYTICS_CHECK_FOR_UPDATES": "false",
         "DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH": f"{DASHBOARDS}/cluster.json",
     }
-    source = {
+    source: dict[str, Any] = {
         "name": monitoring_dashboards.SOURCE,
         "uid": monitoring_dashboards.SOURCE,
         "type": "prometheus",
@@ -205,6 +215,11 @@ def _grafana(host: Host, address: str, prometheus: Service) -> Service:
         "url": f"http://{_place(prometheus)}",
         "jsonData": {"timeInterval": f"{host.settings['monitoring_interval_seconds']}s"},
     }
+    secrets = [login.secret_file(PASSWORD, "grafana")]
+    if prometheus.asks_password:
+        secrets.append(login.secret_file(login.GRAFANAS_COPY, "grafana", program.unit))
+        hidden = {"basicAuthPassword": f"$__file{{{login.GRAFANAS_COPY}}}"}
+        source.update(basicAuth=True, basicAuthUser=login.USER, secureJsonData=hidden)
     provider = {"name": "gpuready", "folder": "gpuready", "type": "file", "options": {"path": DASHBOARDS}}
     provisioned = {"datasources": {"datasources": [source]}, "dashboards": {"providers": [provider]}}
     written = [
@@ -212,4 +227,4 @@ def _grafana(host: Host, address: str, prometheus: Service) -> Service:
         for kind, content in provisioned.items()
     ]
     lines = [f"Environment=GF_{name}={value}" for name, value in environment.items()]
-    return Service(program, address, port, lines, [_secret(PASSWORD, "grafana"), *written])
+    return Service(program, address, port, lines, [*secrets, *written])

@@ -60,6 +60,7 @@ class Service:
     port: int
     lines: list[str]  # for the drop-in's [Service]
     files: list[dict[str, Any]] = field(default_factory=list)
+    asks_password: bool = False  # through the web config that Prometheus's programs share
 
     def drop_in(self) -> dict[str, Any]:
         # At boot the address may come late, so it keeps trying.
