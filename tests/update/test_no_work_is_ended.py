@@ -1,6 +1,6 @@
 """Reboots and an upgrade of Slurm keep clear of users' work."""
 
-import runpy
+import importlib.util
 from unittest import mock
 
 import pytest
@@ -36,10 +36,12 @@ def test_one_node_reboots_first_and_then_a_fifth_at_a_time(due, nodes, sizes):
 
 
 def test_slurms_packages_are_not_replaced_under_a_job():
-    plugin = runpy.run_path(str(variables.COLLECTION / "plugins/action/upgrade_slurm.py"))["ActionModule"]
+    spec = importlib.util.spec_from_file_location("plugin", variables.COLLECTION / "plugins/action/upgrade_slurm.py")
+    plugin = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(plugin)
     action = mock.Mock(node=host("n1", update_slurm_version="26.05"), **{"upgrade.return_value": None})
     action.probe_again.return_value = {}
     action.empty.side_effect = InputError("jobs are running")
     with pytest.raises(InputError, match="jobs are running"):
-        plugin.act(action, step="apply")
+        plugin.ActionModule.act(action, step="apply")
     assert [call.args[0] for call in action.upgrade.call_args_list] == ["under_way"]
