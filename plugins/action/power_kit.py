@@ -11,7 +11,7 @@ from typing import Any
 from gpuready import state, variables
 from gpuready.actions import Result
 from gpuready.errors import InputError
-from gpuready.plan import munge, power_kit
+from gpuready.plan import images_role, munge, power_kit
 from gpuready.plan.power_save_role import UPLOADS
 from gpuready.power.model import CREDENTIALS, KIT
 from gpuready.power_actions import PowerAction
@@ -30,7 +30,7 @@ class ActionModule(PowerAction):
         credentials = {entry["name"]: entry["value"] for entry in host.settings["power_save_credentials"]}
         secrets = {
             CREDENTIALS: json.dumps(credentials).encode(),
-            KIT: power_kit.build(hosts, groups, cluster, folder, key or b"", stored.pins()),
+            KIT: power_kit.build(hosts, groups, cluster, folder, key or b"", images_role.pins_of(cluster)),
         }
         files = self._uploads(user) + [
             {"path": path, "secret_base64": base64.b64encode(data).decode(), "owner": user, "mode": "0400"}

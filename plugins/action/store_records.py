@@ -1,4 +1,4 @@
-"""Store new and changed hardware records on the control machine. Runs once."""
+"""Store new and changed hardware records on the control machine, and image pins that it lacks. Runs once."""
 
 from __future__ import annotations
 
@@ -19,4 +19,7 @@ class ActionModule(Action):
         changed = {host: record for host, record in records.items() if state.record(host) != record}
         if changed and not self.checking:
             state.store_records(changed)
-        return {"changed": bool(changed), "hosts": sorted(changed)}
+        lost_pins = cluster.image_pins.items() - state.pins().items()
+        if lost_pins and not self.checking:
+            state.restore_pins(cluster.image_pins)
+        return {"changed": bool(changed or lost_pins), "hosts": sorted(changed)}

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from gpuready.errors import InputError
 from gpuready.plan import job_files
 from gpuready.plan.presets import PRESETS, Wanted
+from gpuready.snapshot import Slurm
 from tests.builders import record
 from tests.software.conftest import content, steps
 
@@ -101,6 +102,24 @@ def test_an_update_gets_a_new_folder_and_link_and_all_nodes_share_the_path(plans
     assert (len(old_links), len(old_folders)) == (1, 2)
     assert old_links.isdisjoint(new_links)
     assert old_folders.isdisjoint(new_folders)
+
+
+def test_another_build_does_not_replace_an_environment_under_a_job(plans):
+    def links(plan):
+        return [entry["path"] for entry in plan["files"] if "/modules/" in entry["path"]]
+
+    (link,) = links(plans("environments")["nv1"])
+
+    def after_a_new_driver(hosts):
+        for name, steps_running in (("nv1", 1), ("nv2", 0)):
+            hosts[name].setup.links[link] = "/opt/gpuready/envs/pytorch-cu126"
+            hosts[name].seen.slurm = Slurm(running_steps=steps_running)
+        hosts["amd1"].seen.slurm = Slurm(running_steps=1)
+
+    planned = plans("environments", after_a_new_driver)
+    assert [links(planned[name]) for name in ("nv1", "nv2", "amd1")] == [[], [link], [link]]
+    assert [planned[name]["moves_links"] for name in ("nv1", "nv2", "amd1")] == [True, True, False]
+    assert "nv1 runs jobs, so pytorch/" in planned["nv1"]["warnings"][0]
 
 
 def test_tensorflow_finds_cuda_for_xla_and_a_users_flag_wins(tmp_path):

@@ -8,7 +8,9 @@ import pytest
 
 from gpuready.errors import InputError
 from gpuready.node import registry
+from gpuready.plan import cluster, images_role
 from gpuready.state import State
+from tests.builders import cluster_hosts
 from tests.software.conftest import content, steps
 
 DIGEST = "sha256:" + "a" * 64
@@ -30,6 +32,56 @@ def test_a_tag_stays_at_its_first_digest_until_the_inventory_gives_one(plans, tm
     for entry, digest in ((TORCH, DIGEST), ({**TORCH, "digest": "c" * 64}, "sha256:" + "c" * 64)):
         (step,) = steps(plans("images", images_list=[entry])["nv1"], "image")
         assert step["image"]["reference"] == f"registry.test/team/torch@{digest}"
+
+
+def left_on(names, planned):
+    """Return what gives those hosts the files of an earlier plan."""
+
+    def change(hosts):
+        for name in names:
+            hosts[name].setup.texts.update({f["path"]: f["content"] for f in planned[name]["files"] if "content" in f})
+
+    return change
+
+
+@pytest.mark.parametrize("keeper", ["ctl", "amd1"])
+@pytest.mark.parametrize("local", [None, "sha256:" + "b" * 64], ids=["lost", "another admin's"])
+def test_an_image_stays_whatever_becomes_of_images_json(plans, tmp_path, keeper, local):
+    state = State(tmp_path / "state")
+    state.store_pin("registry.test/team/torch:1", DIGEST)
+    before = plans("images", images_list=[TORCH])
+    (state.folder / "images.json").unlink()
+    if local:
+        state.store_pin("registry.test/team/torch:1", local)
+    assert plans("images", left_on([keeper], before), images_list=[TORCH]) == before
+
+
+def test_a_tag_that_a_host_has_pinned_is_not_looked_up_again(tmp_path):
+    hosts, state = cluster_hosts(images_list=[TORCH]), State(tmp_path / "state")
+    assert images_role.pin_plan(hosts[1], cluster.plan(hosts, state))["steps"]
+    pins = {"schema": 1, "pins": {"registry.test/team/torch:1": DIGEST}}
+    hosts[0].setup.texts[images_role.PINS_COPY] = json.dumps(pins)
+    assert not images_role.pin_plan(hosts[1], cluster.plan(hosts, state))["steps"]
+    hosts[0].setup.texts[images_role.PINS_COPY] = "{"
+    with pytest.raises(InputError, match=r"ctl:.*image-pins\.json is damaged"):
+        cluster.plan(hosts, state)
+
+
+def test_the_controller_pins_what_only_elastic_nodes_use(tmp_path):
+    hosts = cluster_hosts(images_list=[TORCH])
+    hosts[0].groups.remove("slurm_login")
+    planned = cluster.plan(hosts, State(tmp_path / "state"))
+    assert not images_role.pin_plan(hosts[0], planned)["steps"]
+    planned.elastic = object()
+    assert [step["reference"] for step in images_role.pin_plan(hosts[0], planned)["steps"]] == [TORCH["source"][9:]]
+
+
+def test_an_images_version_is_the_same_on_all_hosts_and_changes_with_either_vendors(plans):
+    def versions(digit):
+        images = [{**TORCH, "vendor": "nvidia", "digest": DIGEST}, {**TORCH, "vendor": "amd", "digest": digit * 64}]
+        return {content(plan, "torch/current") for plan in plans("images", images_list=images).values()}
+
+    assert (len(versions("1")), len(versions("1") | versions("2"))) == (1, 2)
 
 
 def test_each_vendor_has_its_own_image_under_one_name(plans):

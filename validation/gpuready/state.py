@@ -26,6 +26,19 @@ class _Pins:
     schema: int = SCHEMA
 
 
+def pins_text(pins: dict[str, str]) -> str:
+    return json.dumps(asdict(_Pins(pins)), indent=1, sort_keys=True) + "\n"
+
+
+def pins_from_text(text: str | bytes, where: str) -> dict[str, str]:
+    try:
+        data = json.loads(text)
+    except ValueError as error:
+        raise InputError(f"{where} is damaged ({error}). Restore or delete it.") from None
+    serde.check_schema(data, SCHEMA, where)
+    return serde.load(_Pins, data, where).pins
+
+
 def inventory_folder(inventory_sources: Sequence[str], controller_file: str | None) -> Path | None:
     """Of several sources, the one that defines the controller counts, whatever their order."""
     sources = [Path(os.path.abspath(source)) for source in inventory_sources if os.path.exists(source)]
@@ -90,16 +103,17 @@ class State:
     def pins(self) -> dict[str, str]:
         """Return registry reference -> the digest that it had when it was first pulled."""
         path = self.folder / "images.json"
-        data = self._json(path) if path.exists() else {"schema": SCHEMA}
-        serde.check_schema(data, SCHEMA, str(path))
-        return serde.load(_Pins, data, str(path)).pins
+        return pins_from_text(path.read_bytes(), str(path)) if path.exists() else {}
+
+    def restore_pins(self, copied: dict[str, str]) -> None:
+        with self._locked():
+            self._write(self.folder / "images.json", pins_text({**self.pins(), **copied}).encode())
 
     def store_pin(self, reference: str, digest: str) -> bool:
         """Store the digest unless there is one, which another host may just have found."""
         with self._locked():
             if new := reference not in (pins := self.pins()):
-                text = json.dumps(asdict(_Pins({**pins, reference: digest})), indent=1)
-                self._write(self.folder / "images.json", text.encode())
+                self._write(self.folder / "images.json", pins_text({**pins, reference: digest}).encode())
         return new
 
     def _record_path(self, host: str) -> Path:

@@ -20,6 +20,16 @@
     steps: "{{ environments_plan.steps }}"
   any_errors_fatal: true
 
+- name: Look again for jobs, which may have started during the install
+  gpuready.cluster.probe:
+  when: environments_plan.moves_links
+
+- name: Plan around them
+  gpuready.cluster.plan:
+    role: environments
+  register: environments_replanned
+  when: environments_plan.moves_links
+
 - name: Write the modules
   gpuready.cluster.files:
-    files: "{{ environments_plan.files }}"
+    files: "{{ environments_replanned.files | default(environments_plan.files) }}"

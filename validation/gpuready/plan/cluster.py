@@ -140,6 +140,7 @@ def plan(
         environments=environments.assign(everyone, records, names),
         image_makers=images_role.assign(active, records),
         image_formats=images_role.formats(active, records),
+        image_pins=images_role.copied_pins(seen),
         uploads=found,
         partitions=profiles_role.partitions(everyone, _gpu_counts(everyone, records)),
         pyxis=any(pyxis_role.wanted(host) for host in everyone if host.runs_software),

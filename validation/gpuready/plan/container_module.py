@@ -40,6 +40,7 @@ def plan(host: Host, cluster: Cluster, declaration: Declaration, folder: str) ->
     binds = plain_binds(where, declaration.binds)
     preload = [plain_path(where, path) for path in declaration.preload]
     path = f"{images_role.LINKS}/{image.name}.sif"
+    versions = f"{images_role.VERSIONS}/{image.name}"
     arrays = {
         "gpu_flags": [{"nvidia": "--nv", "amd": "--rocm"}[gpu.vendor] for gpu in record.gpus[:1]],
         "binds": [shared, *binds] if shared else binds,
@@ -48,6 +49,7 @@ def plan(host: Host, cluster: Cluster, declaration: Declaration, folder: str) ->
     runtime = "singularity" if apptainer_role.is_singularity(host) else "apptainer"
     settings = [
         f"runtime={runtime} image={path} python={shlex.quote(image.python)}",
+        f"versions={versions}",
         *(f"{name}=({shlex.join(words)})" for name, words in arrays.items()),
     ]
     script = job_files.text("in-image").replace("#SETTINGS", "\n".join(settings))
@@ -57,6 +59,9 @@ def plan(host: Host, cluster: Cluster, declaration: Declaration, folder: str) ->
             file(f"{folder}/bin/in-image", script, mode="0755"),
             *({"path": f"{folder}/bin/{name}", "state": "link", "target": "in-image"} for name in commands),
         ],
-        [f'setenv("GPUREADY_IMAGE_BIN", {job_files.lua(f"{folder}/bin")})'],
+        [
+            f'setenv("GPUREADY_IMAGE_BIN", {job_files.lua(f"{folder}/bin")})',
+            f'setenv("GPUREADY_IMAGE_VERSION", (capture({job_files.lua(f"cat {versions}/current 2>/dev/null")})))',
+        ],
         Software(declaration.module, declaration.module, path, "module", preload=preload),
     )

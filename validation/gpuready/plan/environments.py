@@ -9,8 +9,9 @@ from dataclasses import asdict, dataclass, field, replace
 
 from gpuready.errors import InputError
 from gpuready.plan import catalogue, systems
-from gpuready.plan.model import LOCAL, NAME, Environment, Host
+from gpuready.plan.model import NAME, Environment, Host
 from gpuready.plan.presets import PRESETS
+from gpuready.probe.setup import MODULE_LINKS
 from gpuready.records import Record
 
 _TAKEN = re.compile(r"gpu|multigpu|mamba|profile-.*")
@@ -129,7 +130,7 @@ def assign(hosts: list[Host], records: dict[str, Record], active: list[str]) -> 
             label = f"{declaration.name}-{declaration.version}"
             # One name on all hosts, so that a PATH from a login node is right on both vendors' nodes. A change gets
             # another name and another folder, so nothing moves under a running job.
-            link = f"{LOCAL}/modules/{label}-{_digest(sorted(variants[module]))}"
+            link = f"{MODULE_LINKS}/{label}-{_digest(sorted(variants[module]))}"
             system = systems.name_of(host.system) if declaration.kind == "venv" else None
             folder = f"{host.software_root}/envs/{label}-{build}-{arch}-{_digest([declaration.content, system])}"
             assigned.setdefault(host.name, {})[module] = Environment(build, folder, link)

@@ -23,9 +23,11 @@ def enabled(host: Host) -> bool:
 
 def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
     if not enabled(host):
-        return {"packages": [], "steps": [], "files": []}
+        return {"packages": [], "steps": [], "files": [], "moves_links": False}
     family = systems.of(host.system).family
     packages, steps, listed = [family.lmod], [], []
+    moving = _moving(host, cluster)
+    deferred = moving if host.seen.slurm and host.seen.slurm.running_steps else []
     # A batch script gets `module` although no login shell came before it.
     lmod = [f"default BASH_ENV {_LMOD}", f"default MODULEPATH {MODULEFILES}"]
     files = [job_files.settings("lmod", [f'if [ -n "$_job" ] && [ -r {_LMOD} ]; then', *lmod, "fi"])]
@@ -45,7 +47,8 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
             if _installs(host, cluster, module):
                 micromamba = micromamba or declaration.kind == "conda"
                 steps.append(build)
-            files.append({"path": environment.link, "state": "link", "target": environment.folder})
+            if module not in deferred:
+                files.append({"path": environment.link, "state": "link", "target": environment.folder})
             title = f"{PRESETS[declaration.preset].title} {declaration.preset_version}"
             what = module if declaration.preset == "none" else f"{title}, {environment.build} build on this node"
             software = Software(module, module, prefix=environment.link)
@@ -60,7 +63,18 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
         "packages": list(dict.fromkeys(packages)),
         "steps": [sources.micromamba(host, cluster), *steps] if micromamba else steps,
         "files": [*files, job_files.listing("environments", listed)],
+        "moves_links": bool(moving),
+        "warnings": [f"{host.name} runs jobs, so {name} keeps its build. Drain it and run again." for name in deferred],
     }
+
+
+def _moving(host: Host, cluster: Cluster) -> list[str]:
+    """Return the modules whose link is to point at another build, as after a new driver.
+
+    A running program would load the rest of its libraries from that one.
+    """
+    assigned = cluster.environments.get(host.name, {})
+    return [module for module, one in assigned.items() if host.setup.links.get(one.link, one.folder) != one.folder]
 
 
 def _default(name: str, declarations: list[Declaration]) -> dict[str, Any]:

@@ -14,13 +14,15 @@ from gpuready.errors import InputError
 from gpuready.node.images import Order
 from gpuready.node.registry import Reference
 from gpuready.plan import apptainer_role, enroot_role, job_files, pyxis_role, sources
-from gpuready.plan.model import LOCAL, NAME, Cluster, Host, plain_path
+from gpuready.plan.model import LOCAL, NAME, STATE_FOLDER, Cluster, Host, file, plain_path
 from gpuready.records import Record
 from gpuready.snapshot import Software
-from gpuready.state import State
+from gpuready.state import State, pins_from_text, pins_text
 
 LINKS = f"{LOCAL}/images"
 LISTING = job_files.listing("images", [])["path"]
+VERSIONS = f"{LINKS}/versions"  # for each name: a link to every version that it has had, and `current`
+PINS_COPY = f"{STATE_FOLDER}/image-pins.json"
 _KINDS = {".sif": "sif", ".sqsh": "sqsh", ".squashfs": "sqsh", ".tar": "tar", ".def": "def"}
 
 
@@ -128,10 +130,31 @@ def _makes(host: Host, cluster: Cluster, image: Image) -> bool:
     return next((name for name in makers if name in cluster.active), None) == host.name
 
 
+def evidence(host: Host) -> dict[str, list[str]]:
+    return {"texts": [PINS_COPY]}
+
+
+def copied_pins(hosts: list[Host]) -> dict[str, str]:
+    """Return the pins of which the hosts keep copies. Where these differ, the controller's wins."""
+    found: dict[str, str] = {}
+    for host in sorted(hosts, key=lambda host: host.control):
+        if text := host.setup.texts.get(PINS_COPY):
+            found.update(pins_from_text(text, f"{host.name}:{PINS_COPY}"))
+    return found
+
+
+def pins_of(cluster: Cluster) -> dict[str, str]:
+    """What the cluster runs beats the control machine's file, which may be lost, or another admin's."""
+    return {**State(Path(cluster.state_dir)).pins(), **cluster.image_pins}
+
+
 def pin_plan(host: Host, cluster: Cluster) -> dict[str, Any]:
     """Plan to look up the tags that have no digest yet."""
-    pins = State(Path(cluster.state_dir)).pins()
-    loose = [i for i in of(host, cluster.records[host.name]) if i.reference and not i.digest]
+    pins = pins_of(cluster)
+    if host.control and cluster.elastic:  # or each new instance would look the tag up for itself
+        images = declared(host)
+    else:
+        images = [image for image in of(host, cluster.records[host.name]) if _makes(host, cluster, image)]
     steps = [
         {
             "do": "resolve",
@@ -139,17 +162,19 @@ def pin_plan(host: Host, cluster: Cluster) -> dict[str, Any]:
             "insecure": image.insecure,
             "secrets": "images_credentials",
         }
-        for image in loose
-        if str(image.reference) not in pins and _makes(host, cluster, image)
+        for image in images
+        if image.reference and not image.digest and str(image.reference) not in pins
     ]
     return {"steps": steps}
 
 
 def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
     images = of(host, cluster.records[host.name])
+    pins, steps, files, listed = pins_of(cluster), [], [], []
+    if pins and (images or host.control or PINS_COPY in host.setup.texts):
+        files.append(file(PINS_COPY, pins_text(pins), backup=False))
     if not images and LISTING not in host.setup.digests:
-        return {"steps": [], "files": []}
-    pins, steps, files, listed = State(Path(cluster.state_dir)).pins(), [], [], []
+        return {"steps": [], "files": files}
     for image in images:
         order = _order(host, cluster, image, pins)
         if _makes(host, cluster, image):
@@ -157,6 +182,10 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
             if "sqsh" in made.formats and order.kind != "sqsh" and not enroot_role.enabled(host):
                 steps += sources.packages(host, cluster, "images", ["squashfs-tools"])
             steps.append({"do": "image", "image": asdict(made), "secrets": "images_credentials"})
+        if "sif" in order.formats:
+            folder, version = f"{VERSIONS}/{image.name}", _version(host, cluster, image.name)
+            files.append({"path": f"{folder}/sif-{version}", "state": "link", "target": f"{order.stem}.sif"})
+            files.append(file(f"{folder}/current", version, backup=False))
         for kind in order.formats:
             link = f"{LINKS}/{image.name}.{kind}"
             files.append({"path": link, "state": "link", "target": f"{order.stem}.{kind}"})
@@ -164,6 +193,16 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
                 runtime = "apptainer" if kind == "sif" else "pyxis"
                 listed.append(Software(f"{image.name}.{kind}", image=link, runtime=runtime, python=image.python))
     return {"steps": steps, "files": [*files, job_files.listing("images", listed)]}
+
+
+def _version(host: Host, cluster: Cluster, name: str) -> str:
+    """Return a word that changes with the image. It covers both vendors' entries, so a login node's fits all nodes."""
+    content = []
+    for image in declared(host):
+        if image.name == name:
+            local = [] if sources.is_url(image.source) else [image.source, *image.copied]
+            content.append([name, image.vendor, image.source, image.digest, [cluster.uploads[p].sha256 for p in local]])
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:12]
 
 
 def _order(host: Host, cluster: Cluster, image: Image, pins: dict[str, str]) -> Order:

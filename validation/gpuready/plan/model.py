@@ -165,6 +165,7 @@ class Cluster:
     environments: dict[str, dict[str, Environment]] = field(default_factory=dict)  # host -> module -> its place
     image_formats: dict[str, list[str]] = field(default_factory=dict)
     image_makers: dict[str, list[str]] = field(default_factory=dict)
+    image_pins: dict[str, str] = field(default_factory=dict)  # from the hosts' copies
     uploads: dict[str, Upload] = field(default_factory=dict)  # by the path that the inventory gives
     partitions: dict[str, str] = field(default_factory=dict)  # by module
     pyxis: bool = False  # some host has it

@@ -132,7 +132,8 @@ def probe_request(host: Host) -> dict[str, Any]:
     ports = {str(key).lower(): str(value) for key, value in settings["slurm_conf"].items()}
     shared = settings["gpuready_software_dir"]
     asked: dict[str, list[str]] = defaultdict(list)
-    for role in (shared_storage_role, accounting_role, monitoring_role, pam_adopt_role, power_save_role, upgrade):
+    roles = (shared_storage_role, accounting_role, monitoring_role, pam_adopt_role, power_save_role, upgrade)
+    for role in (*roles, images_role):
         for kind, names in role.evidence(host).items():
             asked[kind] += names
     users = [*asked["accounts"], *(entry["user"] for entry in settings["enroot_credentials"])]

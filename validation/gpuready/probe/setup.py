@@ -9,9 +9,11 @@ import os
 import re
 from typing import Any
 
-from gpuready.probe import packages, system
+from gpuready.probe import nfs, packages, system
 from gpuready.probe.machine import Machine
 from gpuready.snapshot import Account, Path, Setup
+
+MODULE_LINKS = "/opt/gpuready/modules"
 
 
 def describe(machine: Machine, wanted: dict[str, Any]) -> Setup:
@@ -30,6 +32,10 @@ def describe(machine: Machine, wanted: dict[str, Any]) -> Setup:
         with contextlib.suppress(FileNotFoundError):
             setup.digests[path] = hashlib.sha256(machine.path(path).read_bytes()).hexdigest()
     setup.tools = {name: os.path.realpath(path) for name in wanted["tools"] if (path := machine.which(name))}
+    setup.exports = nfs.exports(machine)
+    for link in (f"{MODULE_LINKS}/{name}" for name in machine.names(MODULE_LINKS)):
+        if machine.path(link).is_symlink():
+            setup.links[link] = os.readlink(machine.path(link))
     daemon = next(filter(machine.which, ("slurmctld", "slurmd")), None)
     found = re.search(r"\d\d\.\d\d\S*", machine.run(daemon, "-V").stdout) if daemon else None
     setup.slurm_version = found[0] if found else None

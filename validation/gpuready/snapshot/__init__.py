@@ -171,6 +171,8 @@ class Setup:
     listening: dict[str, str] = field(default_factory=dict)  # TCP port -> program
     slurm_version: Optional[str] = None
     tools: dict[str, str] = field(default_factory=dict)  # name -> real path, of those on PATH
+    exports: dict[str, list[str]] = field(default_factory=dict)  # folder -> clients, of our NFS exports
+    links: dict[str, str] = field(default_factory=dict)  # path -> target, of the environments' links
 
 
 @dataclass
