@@ -21,7 +21,9 @@ class ActionModule(Action):
         units, slurmd = arguments[verb], ["slurmd.service"] * arguments["pause_slurmd"]
         if not self.checking:
             (self._mount if verb == "mount" else self._unmount)(units, slurmd)
-        return {"changed": True, "diff": {"prepared": f"{verb} {', '.join(units)}"}} if units else {}
+        if not units:
+            return {}
+        return {"changed": True, "folders": list(units), "diff": {"prepared": f"{verb} {', '.join(units)}"}}
 
     def _systemctl(self, verb: str, units: list[str], *options: str) -> int:
         if not units:

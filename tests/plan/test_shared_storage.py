@@ -1,13 +1,14 @@
 """What the shared_storage role plans. `make test-vm` runs it against a real NFS server."""
 
 import hashlib
+import re
 import shutil
 import subprocess
 
 import pytest
 
 from gpuready.errors import InputError
-from gpuready.plan import cluster, mounts, shared_storage_role
+from gpuready.plan import cluster, exports, mounts, shared_storage_role
 from gpuready.plan.shared_storage_role import DROP_IN, EXPORTS, OURS
 from gpuready.snapshot import Account, Path, Slurm, Unit
 from gpuready.state import State
@@ -35,7 +36,9 @@ def mount(host, path, source, kind="nfs4"):
 
 
 def texts(plan):
-    return {entry["path"]: entry["content"] for entry in plan["files"] if "content" in entry}
+    return {
+        entry["path"]: entry["content"] for entry in plan["files"] + plan.get("server_files", []) if "content" in entry
+    }
 
 
 def absent(plan):
@@ -68,6 +71,8 @@ def after(plans):
             written = texts(done[host.name])
             host.setup.texts.update(written)
             host.setup.digests.update({p: hashlib.sha256(t.encode()).hexdigest() for p, t in written.items()})
+            for folder, client in re.findall(r"(?m)^(/\S+) (\S+)\(", written.get(EXPORTS, "")):
+                host.setup.exports.setdefault(folder, []).append(client)
             for path, unit in done[host.name]["mount"].items():
                 mount(host, path, written[f"{mounts.UNITS}/{unit}"].partition("What=")[2].split()[0])
         return hosts
@@ -108,15 +113,92 @@ def test_a_server_with_no_client_exports_nothing(plans):
     only = bare(shared_storage_server="nv1", shared_storage_exports=["/sw"])[1]
     only.groups.append("slurm_control")
     planned = plans([only])["nv1"]
-    assert (planned["serves"], planned["files"]) == (False, [{"path": "/sw", "state": "directory", "owner": "root"}])
+    assert not planned["serves"]
+    assert planned["server_files"] == [{"path": "/sw", "state": "directory", "owner": "root"}]
 
 
-def test_a_host_outside_the_run_keeps_its_export_and_a_removed_one_does_not(plans, after):
-    ctl, nv1, nv2, amd1 = after(EXPORTING, **EXPORTING)
-    kept, removed = nv2.seen.network.default_address, amd1.seen.network.default_address
+def clients(plan):
+    """Return folder -> clients, in the exports file that the plan writes."""
+    found = {}
+    for folder, client in re.findall(r"(?m)^(/\S+) (\S+)\(", texts(plan).get(EXPORTS, "")):
+        found.setdefault(folder, set()).add(client)
+    return found
+
+
+def address(host):
+    return host.seen.network.default_address
+
+
+@pytest.fixture
+def withdraw(state):
+    def plan(hosts, usage, to_mount=()):
+        return exports.withdrawal(hosts[0], cluster.plan(hosts, state), usage, to_mount)
+
+    return plan
+
+
+def test_the_first_plan_takes_no_export_away(plans, after):
+    ctl, nv1, nv2, amd1 = after(EXPORTING, shared_storage_server="ctl", shared_storage_exports=["/home"])
+    everyone = {address(host) for host in (nv1, nv2, amd1)}
     nv2.snapshot = None
-    exports = texts(plans([ctl, nv1, nv2])["ctl"])[EXPORTS]
-    assert (f" {kept}(" in exports, f" {removed}(" in exports) == (True, False)
+    planned = plans([ctl, nv1, nv2])["ctl"]
+    assert (clients(planned), planned["withdraws"]) == ({"/home": everyone, "/sw": everyone}, True)
+    assert not plans(after(EXPORTING, **EXPORTING))["ctl"]["withdraws"]
+
+
+@pytest.mark.parametrize("source", ["{address}:/sw", "ctl:/sw/", "{address}:/sw/images"])
+def test_a_dropped_folder_stays_exported_to_hosts_that_have_it_mounted_or_are_not_in_the_run(after, withdraw, source):
+    hosts = ctl, nv1, _, amd1 = after(EXPORTING)
+    mounted = {"nv1": [source.format(address=address(ctl))], "nv2": ["nas:/sw", f"{address(ctl)}:/sw2"]}
+    planned = withdraw(hosts, exports.Usage(mounted))
+    assert clients(planned) == {"/home": {address(amd1)}, "/sw": {address(nv1), address(amd1)}}
+    assert "ctl goes on exporting /sw to nv1 until they have unmounted it." in planned["warnings"]
+
+
+def test_the_file_goes_once_every_host_has_unmounted(after, withdraw):
+    planned = withdraw(after(EXPORTING), exports.Usage({"nv1": [], "nv2": [], "amd1": []}))
+    assert (absent(planned), planned["warnings"]) == ({EXPORTS}, [])
+
+
+@pytest.mark.parametrize(
+    ("usage", "until"),
+    [
+        (lambda gone: exports.Usage(other_nodes={"amd1": gone}), "Slurm no longer has amd1"),
+        (lambda gone: exports.Usage(other_nodes={"amd1": None}), "Slurm no longer has amd1"),
+        (lambda gone: exports.Usage(other_nodes=None), "Slurm answers"),
+        (lambda gone: exports.Usage(open_from=[gone]), "they have closed their files"),
+        (lambda gone: exports.Usage(open_from=["10.9.9.9"], other_nodes={"other": "10.9.9.9"}), None),
+    ],
+)
+def test_a_host_that_left_the_inventory_keeps_its_exports_while_it_may_use_them(after, withdraw, usage, until):
+    *hosts, amd1 = after(EXPORTING, **EXPORTING)
+    planned = withdraw(hosts, usage(address(amd1)))
+    assert (address(amd1) in clients(planned)["/sw"]) == bool(until)
+    assert [f"until {until}" in warning for warning in planned["warnings"]] == ([True, True] if until else [])
+
+
+def test_a_dropped_network_stays_for_its_instances_but_not_for_our_own_hosts(after, withdraw):
+    hosts = after(EXPORTING, **EXPORTING)
+    hosts[0].setup.exports["/sw"].append("10.0.0.0/16")
+    assert "10.0.0.0/16" in clients(withdraw(hosts, exports.Usage(other_nodes={"gpu1": "10.0.200.1"})))["/sw"]
+    assert "10.0.0.0/16" not in clients(withdraw(hosts, exports.Usage(open_from=[address(hosts[1])])))["/sw"]
+
+
+def test_a_former_server_mounts_nothing_over_an_export_in_use(after, withdraw):
+    with pytest.raises(InputError, match="Mounting /sw here would cut them off"):
+        withdraw(after(EXPORTING), exports.Usage(), ["/sw"])
+
+
+def test_a_folder_that_the_site_now_exports_is_not_exported_twice(plans, after):
+    hosts = after(EXPORTING)
+    hosts[0].setup.texts["/etc/exports"] = "/home 10.0.0.0/16(rw)\n"
+    assert list(clients(plans(hosts)["ctl"])) == ["/sw"]
+
+
+def test_every_change_of_a_mount_is_tried_against_the_login_first(plans, after):
+    assert plans(bare(**DATA))["nv1"]["coming"] == {"/data": ["nas:/vol/data", "nosuid,nodev"]}
+    assert plans(after(DATA))["nv1"]["coming"] == {"/data": None}
+    assert plans(after(DATA, **DATA))["nv1"]["coming"] == {}
 
 
 def test_a_server_outside_the_run_is_named(plans, after):
@@ -129,7 +211,7 @@ def test_a_server_outside_the_run_is_named(plans, after):
 def test_the_software_folder_is_its_owners_and_an_existing_home_is_left(plans):
     hosts = bare(**EXPORTING, gpuready_software_dir="/sw/ml", gpuready_software_owner="software")
     hosts[0].seen.paths["/home"] = Path(True, empty=False)
-    folders = {f["path"]: f["owner"] for f in plans(hosts)["ctl"]["files"] if f.get("state") == "directory"}
+    folders = {f["path"]: f["owner"] for f in plans(hosts)["ctl"]["server_files"] if f.get("state") == "directory"}
     assert folders == {"/sw": "root", "/sw/ml": "software"}
 
 
@@ -138,9 +220,8 @@ def test_a_second_run_mounts_nothing(plans, after):
     assert [planned[key] for key in ("mount", "unmount", "problems", "warnings")] == [{}, {}, [], []]
 
 
-def test_removing_every_variable_removes_exports_mounts_and_the_wait(plans, after):
+def test_removing_every_variable_removes_mounts_and_the_wait(plans, after):
     planned = plans(after(EXPORTING))
-    assert absent(planned["ctl"]) == {EXPORTS}
     assert list(planned["nv1"]["unmount"]) == ["/home", "/sw"]
     assert absent(planned["nv1"]) > {DROP_IN, OURS, "/etc/systemd/system/sw.mount"}
     assert texts(planned["nv1"]) == {}
@@ -163,7 +244,7 @@ def test_only_an_idle_node_unmounts(plans, after, given):
 def test_local_files_are_hidden_only_with_consent_and_not_from_a_job(plans):
     hosts = bare(**EXPORTING)
     hosts[1].seen.paths["/home"] = Path(True, empty=False)
-    with pytest.raises(InputError, match=r"nv1: .* hide the files in /home, with any ssh keys that let admin in"):
+    with pytest.raises(InputError, match=r"nv1: .* hide the files in /home"):
         plans(hosts)
     hosts[1].settings["shared_storage_hide_local"] = ["/home/"]
     assert "/home" in plans(hosts)["nv1"]["mount"]

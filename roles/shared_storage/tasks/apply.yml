@@ -12,10 +12,32 @@
     role: shared_storage
   register: shared_storage_plan
 
+- name: Run the NFS server
+  gpuready.cluster.service:
+    name: nfs-server
+    restart: false
+  register: shared_storage_served
+  when: shared_storage_plan.serves
+
+- name: Add exports, and keep those that may be in use
+  ansible.builtin.import_tasks: export.yml
+  vars:
+    shared_storage_server_files: "{{ shared_storage_plan.server_files }}"
+
+- name: Keep Ansible's user able to log in, with ssh keys in /etc/ssh/gpuready-keys if the new home lacks them
+  gpuready.cluster.keep_login:
+    mounts: "{{ shared_storage_plan.coming }}"
+
 - name: Unmount what has changed or gone
   gpuready.cluster.mounts:
     unmount: "{{ shared_storage_plan.unmount }}"
     pause_slurmd: "{{ shared_storage_plan.pause_slurmd }}"
+  register: shared_storage_unmounted
+
+- name: Withdraw exports
+  ansible.builtin.import_tasks: withdraw.yml
+  vars:
+    shared_storage_to_mount: "{{ shared_storage_plan.mount | list }}"
 
 - name: Write files
   gpuready.cluster.files:
@@ -27,18 +49,6 @@
   ansible.builtin.systemd_service:
     daemon_reload: true
   when: "'systemd' in shared_storage_files.pending"
-
-- name: Run the NFS server
-  gpuready.cluster.service:
-    name: nfs-server
-    restart: false
-  register: shared_storage_served
-  when: shared_storage_plan.serves
-
-- name: Have it read the exports
-  gpuready.cluster.run:
-    argv: [timeout, "60", exportfs, -ra]
-  when: "'exports' in shared_storage_files.pending"
 
 - name: Note that nothing is pending
   ansible.builtin.file:
@@ -60,7 +70,7 @@
       gpuready.cluster.probe:
       when: >-
         shared_storage_plan.problems != [] or shared_storage_files.pending != [] or shared_storage_files is changed
-        or shared_storage_served is changed or shared_storage_mounted is changed
+        or shared_storage_plan.probe_again or shared_storage_served is changed or shared_storage_mounted is changed
 
     - name: Judge the folders
       gpuready.cluster.plan:

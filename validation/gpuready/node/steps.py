@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpuready.errors import InputError
-from gpuready.node import apptainer, enroot, images, keys, packages, pam, prefixes, pyxis, registry
+from gpuready.node import apptainer, enroot, images, keys, login, packages, pam, prefixes, pyxis, registry
 from gpuready.node.work import UploadNeeded, Work
 from gpuready.probe.machine import Machine, Unreadable
 
@@ -27,6 +27,7 @@ STEPS: dict[str, Callable[..., object]] = {
     "pyxis_retire": pyxis.retire,
     "pyxis_disable": pyxis.disable,
     "pyxis_settle": pyxis.settle,
+    "keep_login": login.keep,
     "pam_prove": pam.prove,
     "resolve": registry.resolve,
     "image": images.make,

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from gpuready.errors import InputError
-from gpuready.plan import mounts, shared_storage_settings, systems
-from gpuready.plan.model import HEADER, STATE_FOLDER, Cluster, Host, file
+from gpuready.plan import exports, mounts, shared_storage_settings, systems
+from gpuready.plan.model import STATE_FOLDER, Cluster, Host, file
 from gpuready.plan.shared_storage_settings import Wanted, managed_paths, usable
+from gpuready.probe.nfs import EXPORTS
 
 OURS = f"{STATE_FOLDER}/mounts.json"  # path -> source and options, of the mounts that the role has made
-EXPORTS = "/etc/exports.d/gpuready.exports"
 DROP_IN = f"{mounts.UNITS}/slurmd.service.d/gpuready-storage.conf"
-_SITE_EXPORTS = "/etc/exports"
 # fstab may hold passwords, so it is known only by the units that systemd makes of it.
 _FROM_FSTAB = "/run/systemd/generator"
 _CLIENT = {"apt": "nfs-common", "dnf": "nfs-utils"}
@@ -35,9 +34,9 @@ def evidence(host: Host) -> dict[str, list[str]]:
     server = settings["shared_storage_server"] == host.name
     return {
         "packages": sorted({*_CLIENT.values(), *_SERVER.values()}),
-        "texts": [OURS, mounts.TABLE, *[_SITE_EXPORTS] * server],
+        "texts": [OURS, mounts.TABLE, exports.SITE_EXPORTS],
         "digests": [
-            *(EXPORTS, DROP_IN),
+            *(EXPORTS, exports.UNREAD, DROP_IN),
             *(f"{folder}/{mounts.unit_name(path)}" for path in managed for folder in (mounts.UNITS, _FROM_FSTAB)),
         ],
         "paths": managed + usable(settings["shared_storage_site_paths"]),
@@ -66,20 +65,25 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
         warnings.append(f"{host.name} runs jobs, so {', '.join(deferred)} stays as it is. Drain it and run again.")
     if (server := host.settings["shared_storage_server"]) and wanted.mounts and server not in cluster.active:
         warnings.append(f"The NFS server {server} is outside this run, so its exports stay as they are.")
-    clients = sorted(record.address for name, record in cluster.records.items() if name != host.name) + cluster.networks
-    serves = bool(wanted.exports and clients)  # a line that names no client would export to the world
+    declared, present = exports.declared(host, cluster), exports.present(host)
+    serves = bool(declared)
+    folders = _export_folders(host, wanted.exports)
+    missing = bool(folders) and not all(seen.exists for seen in host.seen.paths.values())
+    server_files = [*folders, *exports.files(host, declared | present)]  # exports.withdrawal takes lines away
     manager = systems.of(host.system).family.manager
     files = [
-        *_export_folders(host, wanted.exports),
-        *_exports_file(host, wanted.exports * serves, clients),
         *_slurmd_files(host, sorted(after), sorted({*after, *site_paths})),
         *_mount_files(before, after),
     ]
     return {
-        "in_use": bool(files or site_paths),
+        "in_use": bool(files or server_files or site_paths),
         "packages": sorted({*[_CLIENT[manager]] * bool(after), *[_SERVER[manager]] * serves}),
         "files": files,
         "serves": serves,
+        "server_files": server_files,
+        "probe_again": declared != present or missing or exports.UNREAD in host.setup.digests,
+        "withdraws": bool(present - declared),
+        "coming": {path: after.get(path) for path in (*unmount, *mount)},
         "disruptive": bool(disruptive),
         "unmount": {path: mounts.unit_name(path) for path in unmount},
         "mount": {path: mounts.unit_name(path) for path in mount},
@@ -119,23 +123,22 @@ def _refusals(
     settings = host.settings
     for path, entry in wanted.mounts.items():
         there, keeper = table.get(path), _site_manages(host, path, entry, before)
-        same = there and _server_and_folder(there.source, cluster) == _server_and_folder(entry[0], cluster)
+        same = there and exports.server_and_folder(there.source, cluster) == exports.server_and_folder(
+            entry[0], cluster
+        )
         if keeper and not same:
             yield f"{keeper} has {path}, and {entry[0]} is not mounted there. Remove it there. {_USE_SITE_PATHS}"
         elif there and not same and path not in before:
             yield f"{path} is mounted from {there.source}, not from {entry[0]}. Unmount it. {_USE_SITE_PATHS}"
         elif _hides_files(host, path, table) and path not in usable(settings["shared_storage_hide_local"]):
-            user = host.system.login_user
-            keys = f", with any ssh keys that let {user} in" if mounts.inside(f"/home/{user}", path) else ""
             yield (
-                f"mounting {entry[0]} would hide the files in {path}{keys}. Copy what is needed to the server, then "
+                f"mounting {entry[0]} would hide the files in {path}. Copy what is needed to the server, then "
                 f"empty the folder or add it to shared_storage_hide_local."
             )
-    lines = host.setup.texts.get(_SITE_EXPORTS, "").splitlines()
-    exported = {word.strip('"').rstrip("/") for line in lines for word in line.split()[:1]}
+    exported = exports.of_the_site(host)
     for path in wanted.exports:
         if path in exported:
-            yield f"{_SITE_EXPORTS} exports {path} already. Remove the line, or use shared_storage_mounts."
+            yield f"{exports.SITE_EXPORTS} exports {path} already. Remove the line, or use shared_storage_mounts."
         if (there := mounts.enclosing(path, table)) and there.type in ("nfs", "nfs4", "autofs"):
             yield f"cannot export {path}, which is itself mounted from {there.source}."
     yield from filter(None, (_site_problem(host, path, table) for path in wanted.site_paths))
@@ -145,13 +148,6 @@ def _refusals(
             yield f"gpuready_software_owner {owner} is not a user here."
         if not wanted.exports and owner == "root" and (host.name in cluster.environments or settings["images_list"]):
             yield f"root may not write to the exported {software}. Set gpuready_software_owner to a user of all hosts."
-
-
-def _server_and_folder(source: str, cluster: Cluster) -> tuple[str, str]:
-    """A host of the cluster goes by its names as well as by its address."""
-    server, _, folder = source.partition(":/")
-    known = (address for address, names in cluster.names.items() if server in names)
-    return next(known, server), folder.strip("/")
 
 
 def _site_problem(host: Host, path: str, table: dict[str, mounts.Mounted]) -> str | None:
@@ -179,10 +175,10 @@ def _exported_software(host: Host) -> str | None:
     return folder if any(mounts.inside(folder, top) for top in tops) else None
 
 
-def _export_folders(host: Host, exports: list[str]) -> list[dict[str, Any]]:
-    owners = {path: "root" for path in exports if (seen := host.seen.paths.get(path)) and not seen.exists}
+def _export_folders(host: Host, exported: list[str]) -> list[dict[str, Any]]:
+    owners = {path: "root" for path in exported if (seen := host.seen.paths.get(path)) and not seen.exists}
     owner = host.settings["gpuready_software_owner"]
-    if exports and (software := _exported_software(host)):
+    if exported and (software := _exported_software(host)):
         seen = host.seen.paths.get(host.settings["gpuready_software_dir"])
         if owner != "root" or (seen and not seen.exists):  # the default takes a folder from nobody
             owners[software] = owner
@@ -191,13 +187,6 @@ def _export_folders(host: Host, exports: list[str]) -> list[dict[str, Any]]:
 
 def _absent(path: str, *notify: str) -> dict[str, Any]:
     return {"path": path, "state": "absent", "notify": list(notify), "backup": False}
-
-
-def _exports_file(host: Host, exports: list[str], clients: list[str]) -> list[dict[str, Any]]:
-    lines = [f"{path} {client}(rw,sync,root_squash,no_subtree_check)\n" for path in exports for client in clients]
-    if lines:
-        return [file(EXPORTS, HEADER + "".join(lines), "exports")]
-    return [_absent(EXPORTS, "exports")] if EXPORTS in host.setup.digests else []
 
 
 def _slurmd_files(host: Host, ours: list[str], all_paths: list[str]) -> list[dict[str, Any]]:

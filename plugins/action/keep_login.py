@@ -1,0 +1,23 @@
+"""Before the `mounts` change, see that the user who connects will still get in. With none, no module runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpuready.actions import Action, Result
+from gpuready.node.login import KEPT_KEYS
+
+
+class ActionModule(Action):
+    def act(self, **arguments: Any) -> Result:
+        if not arguments["mounts"]:
+            return {}
+        host = self.host()
+        user = host.system.login_user
+        # Without pipelining, Ansible puts each module in a folder of that user's.
+        needs_home = not self._is_pipelining_enabled("new") and self.get_shell_option("remote_tmp", "~").startswith("~")
+        step = {"do": "keep_login", "user": user, "mounts": arguments["mounts"], "needs_home": needs_home}
+        changes = self.take_steps([step])[0]
+        if changes and not self.checking:
+            self.say(f"{host.name}: ssh keys of {user} that the new home lacks are kept in {KEPT_KEYS}/{user}.")
+        return {"changed": True, "diff": {"prepared": "\n".join(changes)}} if changes else {}

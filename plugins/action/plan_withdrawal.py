@@ -1,0 +1,63 @@
+"""On the NFS server, return the `files` that end the exports which the inventory has dropped and nobody uses.
+
+`to_mount` has the folders that the server is about to mount itself. `after_slurm` says that Slurm has its new config.
+"""
+
+from __future__ import annotations
+
+import ipaddress
+from pathlib import Path
+from typing import Any
+
+from gpuready import variables
+from gpuready.actions import Result
+from gpuready.errors import InputError
+from gpuready.plan import exports, mounts
+from gpuready.power.model import ELASTIC
+from gpuready.slurm_actions import SlurmAction
+from gpuready.state import State
+
+
+class ActionModule(SlurmAction):
+    def act(self, **arguments: Any) -> Result:
+        server, cluster = self.node, self.cluster()
+        seen = self.serve("gpuready.node.export_use", {}, 120, "Reading the NFS server's clients")
+        server.setup.exports = seen["exports"]
+        would_be_gone = self.checking and arguments.get("after_slurm") and cluster.controller in cluster.active
+        usage = exports.Usage(self._mounted(), seen["open_from"], {} if would_be_gone else self._other_nodes())
+        planned = exports.withdrawal(server, cluster, usage, arguments.get("to_mount", []))
+        for warning in planned["warnings"]:
+            self.warn(warning)
+        return {"files": planned["files"]}
+
+    def _mounted(self) -> dict[str, list[str]]:
+        mounted = {}
+        for raw in self.members():
+            host = self.host(raw)
+            if host.snapshot:
+                gone = self.of_host(host.name, "shared_storage_unmounted").get("folders", [])
+                table = mounts.table(host.setup.texts.get(mounts.TABLE, ""))
+                mounted[host.name] = [mount.source for path, mount in table.items() if path not in gone]
+        return mounted
+
+    def _other_nodes(self) -> dict[str, str | None] | None:
+        if not self.node.in_a_cluster:
+            return {}
+        try:
+            nodes = self.node_states()
+        except InputError:
+            return None
+        cluster = self.cluster()
+        members = {record.name for record in cluster.records.values()}
+        elastic = variables.plain(self.task_vars["groups"].get(ELASTIC, []))
+        others: dict[str, str | None] = {}
+        for name, node in nodes.items():
+            if name in members:
+                continue
+            try:
+                others[name] = str(ipaddress.ip_address(node.address))
+            except ValueError:  # a name, which the base role has taken out of /etc/hosts by now
+                if name not in elastic:  # or it is powered down
+                    record = State(Path(cluster.state_dir)).record(name)
+                    others[name] = record.address if record else None
+        return others
