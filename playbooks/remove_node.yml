@@ -48,6 +48,11 @@
     - gpuready.cluster.monitoring
     - gpuready.cluster.power_save
   tasks:
+    - name: End the exports of nodes that Slurm has dropped
+      ansible.builtin.import_role:
+        name: gpuready.cluster.shared_storage
+        tasks_from: withdraw
+
     - name: Say what remains to do
       ansible.builtin.debug:
         msg: Delete {{ membership_leaving.hosts | join(', ') }} from the inventory, or site.yml adds them again.

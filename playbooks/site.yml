@@ -39,6 +39,12 @@
       tags: [monitoring]
     - role: gpuready.cluster.power_save  # last: on a new instance it starts slurmd
       tags: [power_save]
+  tasks:
+    - name: End the exports of nodes that Slurm has dropped
+      ansible.builtin.import_role:
+        name: gpuready.cluster.shared_storage
+        tasks_from: withdraw
+      tags: [shared_storage]
 
 - name: Set up a monitoring host that is outside Slurm
   ansible.builtin.import_playbook: monitoring_host.yml
