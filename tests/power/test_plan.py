@@ -68,7 +68,7 @@ def test_a_head_node_alone_serves_the_instances_subnet(tmp_path):
     head, _, *elastic = site(power_save_network="10.1.0.0/20", **given)
     preflight.check_inventory([head, *elastic], {**GROUPS, "slurm_compute": []})
     planned = cluster.plan([head, *elastic], State(tmp_path))
-    files = json.dumps([cluster.PLANNERS[role](head, planned)["files"] for role in ("base", "shared_storage")])
+    files = json.dumps([cluster.PLANNERS[role](head, planned) for role in ("base", "shared_storage")])
     assert "allow 10.1.0.0/20" in files
     assert "/data 10.1.0.0/20(rw" in files
     assert "suspendexcnodes" not in planned.slurm.options
