@@ -13,7 +13,7 @@ all:
     gpuready_software_owner: ubuntu
 
     power_save_provider: crusoe
-    power_save_network: 172.27.0.0/20  # all of it may mount the exports
+    power_save_network: 172.27.0.0/20  # it may ask the cluster for the time
     power_save_max_instances: 4
     power_save_idle_seconds: 600
     power_save_credentials:  # or from ansible-vault

@@ -4,7 +4,7 @@ variable "location" {
 }
 
 variable "subnet_cidr" {
-  description = "The range of that location's default subnet. All of it may mount the head node's exports."
+  description = "The range of that location's default subnet. It may ask the head node for the time, if that serves it."
   type        = string
 }
 

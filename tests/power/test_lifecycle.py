@@ -218,3 +218,9 @@ def test_the_hosts_file_follows_the_nodes_that_are_awake():
 def test_ansibles_last_complaint_is_the_reason():
     output = 'TASK [x]\nfatal: [gpu1]: FAILED! => {"changed": false, "msg": "1 GPU,\\n2 expected"}\n\nPLAY RECAP\n'
     assert prepare.complaint(output) == "1 GPU, 2 expected"
+
+
+def test_a_deleted_instance_leaves_slurm_no_address_for_the_next_start(power, crusoe):
+    power.preparer.instead["gpu1"] = fail
+    assert not start(power, "gpu1")
+    assert power.slurm.views["gpu1"].address == "gpu1"

@@ -24,6 +24,11 @@
     files: "{{ power_save_plan.files }}"
   register: power_save_files
 
+- name: Have the NFS server forget the instances
+  gpuready.cluster.run:
+    argv: [timeout, "60", exportfs, -ra]
+  when: "'exports' in power_save_files.pending"
+
 - name: Write the kit and the credentials
   gpuready.cluster.power_kit:
   when: power_save_plan.control

@@ -103,7 +103,7 @@ def network(controller: Host) -> str | None:
     except ValueError:
         raise InputError(f"power_save_network: {given!r} should look like 10.1.0.0/16.") from None
     if found and found.prefixlen < 8:
-        raise InputError(f"power_save_network: {given} would get the NFS exports. Name the instances' own subnet.")
+        raise InputError(f"power_save_network: {given} is too wide. Name the instances' own subnet.")
     return str(found) if found else None
 
 
@@ -127,11 +127,8 @@ def cluster_problems(controller: Host, hosts: list[Host]) -> Iterator[str]:
     own = {str(key).lower(): key for key in settings["slurm_conf"]}
     if taken := [own[key] for key in ("resumeprogram", "suspendprogram", "resumefailprogram") if key in own]:
         yield f"slurm_conf sets {', '.join(taken)}, which elastic nodes need. Use power_save_command."
-    needs_network = (
-        h.settings["shared_storage_exports"] or _asks_a_member_the_time(h, hosts) for h in hosts if h.elastic
-    )
-    if not network(controller) and any(needs_network):
-        yield "elastic nodes get NFS or the time from the cluster, so set power_save_network to their subnet."
+    if not network(controller) and any(_asks_a_member_the_time(host, hosts) for host in hosts if host.elastic):
+        yield "elastic nodes get the time from the cluster, so set power_save_network to their subnet."
     leaving = conftext.text("gpuready_remove_nodes", settings["gpuready_remove_nodes"] or "")
     if named := [host.name for host in hosts if host.elastic and leaving and host.name in hostlist.expand(leaving)]:
         yield f"{hostlist.fold(named)}: elastic. Delete them from the inventory while they sleep, and run site.yml."

@@ -10,7 +10,7 @@ from gpuready import hostlist
 from gpuready.errors import InputError
 from gpuready.plan import boot_files, monitoring_role, monitoring_software, power_nodes, sources
 from gpuready.plan.model import ADMITTED, HEADER, LOCAL, MANAGED, STATE_FOLDER, Cluster, Elastic, Host, absent, file
-from gpuready.power import ledger, names
+from gpuready.power import exports, ledger, names
 from gpuready.power.model import CONFIG, CREDENTIALS, FOLDER, KIT, LEDGER, PROGRAM, Config, Wanted
 
 UPLOADS = f"{STATE_FOLDER}/power-uploads"
@@ -39,7 +39,7 @@ _TIMER = "[Timer]\nOnActiveSec={0}\nOnUnitInactiveSec={0}\nAccuracySec=1\n\n[Ins
 def evidence(host: Host) -> dict[str, list[str]]:
     return {
         "texts": [CONFIG, f"{FOLDER}/{LEDGER}"] * host.control,
-        "digests": [names.CONFIG, ADMITTED, *[KIT, CREDENTIALS] * host.control],
+        "digests": [names.CONFIG, ADMITTED, exports.ELASTIC, *[KIT, CREDENTIALS] * host.control],
         "units": [f"{name}.timer" for name in (SWEEP, NAMES)],
         "packages": ["openssh-client", "openssh-clients"],
     }
@@ -163,8 +163,10 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
     config = names.Config(hostlist.fold(others), "/etc/hosts" if host.settings["base_manage_hosts"] else None)
     if monitoring_role.serves(host):
         config.targets, config.ports = _TARGETS, cluster.elastic.ports
+    serves = host.settings["shared_storage_server"] == host.name and bool(host.settings["shared_storage_exports"])
+    config.exports = serves or exports.ELASTIC in host.setup.digests
     planned["files"] = [*_program(), _json(names.CONFIG, config)]
-    if host.control or host.login or config.targets:  # compute nodes learn before each job
+    if host.control or host.login or config.targets or config.exports:  # compute nodes learn before each job
         planned["files"] += _units(NAMES, "Learn the elastic nodes' addresses", "names", 15)
         planned["timers"].append(f"{NAMES}.timer")
     if host.control:
@@ -194,6 +196,7 @@ def _removal(host: Host, cluster: Cluster) -> dict[str, Any]:
     timers = [f"{name}.timer" for name in (SWEEP, NAMES)]
     files = absent(_TARGETS, *_unit_files(SWEEP), *_unit_files(NAMES), KIT, CREDENTIALS, names.CONFIG)
     files += absent(power_nodes.RESUME, power_nodes.SUSPEND, PROGRAM, _ZIPAPP, CONFIG)
+    files.append({"path": exports.ELASTIC, "state": "absent", "backup": False, "notify": ["exports"]})
     return {
         "last_sweep": KIT in host.setup.digests,
         "stop": [timer for timer in timers if host.seen.unit(timer).enabled],

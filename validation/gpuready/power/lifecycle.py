@@ -226,6 +226,10 @@ class Power:
     def _free(self, node: str) -> None:
         self.cloud.delete(node)
         self.ledger.note(node, phase="", kit="")
+        if node in self.config.nodes:
+            # Older releases keep the address, which the next start would find in the NFS exports, whoever has it then.
+            with contextlib.suppress(PowerError):
+                self.slurm.update(node, nodeaddr=node)
 
     def _settle(self, node: str, listed: bool) -> None:
         view = self.slurm.nodes().get(node)

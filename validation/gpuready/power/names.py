@@ -1,4 +1,4 @@
-"""Tell this host, and its Prometheus, the addresses that the elastic nodes have now. It runs as root."""
+"""Tell this host, its Prometheus and its NFS server the addresses that the elastic nodes have now. It runs as root."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Optional
 
 from gpuready import slurmtext
 from gpuready.node import site_files
+from gpuready.power import exports
 from gpuready.power.slurm import Slurm
 from gpuready.snapshot.node_state import NodeState
 
@@ -26,11 +27,17 @@ class Config:
     hosts: Optional[str] = None  # the hosts file, if it is ours to change
     targets: Optional[str] = None  # the file for Prometheus
     ports: dict[str, int] = field(default_factory=dict)  # of each node's collector
+    exports: bool = False  # this host is the cluster's NFS server, or was
 
 
 def addresses(views: dict[str, NodeState], nodes: list[str]) -> dict[str, str]:
-    awake = {node: views[node].address for node in nodes if node in views and views[node].awake}
-    return {node: address for node, address in awake.items() if re.fullmatch(r"\d+(\.\d+){3}", address)}
+    return {node: address for node, address in instances(views, nodes).items() if views[node].awake}
+
+
+def instances(views: dict[str, NodeState], nodes: list[str]) -> dict[str, str]:
+    """Return the address of each node that has an instance, if only one that is still being prepared."""
+    found = {node: views[node].address for node in nodes if node in views and not views[node].asleep}
+    return {node: address for node, address in found.items() if re.fullmatch(r"\d+(\.\d+){3}", address)}
 
 
 def hosts_file(current: str, known: dict[str, str]) -> str:
@@ -48,12 +55,15 @@ def update(config: Config, slurm: Slurm) -> None:
         return
     with open(os.open(_LOCK, os.O_WRONLY | os.O_CREAT, 0o600), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        known = addresses(slurm.nodes(), nodes)
+        views = slurm.nodes()
+        known = addresses(views, nodes)
         if config.hosts:
             _write(Path(config.hosts), hosts_file(site_files.read(Path(config.hosts)), known))
         if config.targets and Path(config.targets).parent.is_dir():
             targets = [{"targets": [f"{known[n]}:{config.ports[n]}"], "labels": {"node": n}} for n in known]
             _write(Path(config.targets), json.dumps(targets) + "\n")
+        if config.exports and not job:
+            exports.update(instances(views, nodes).values())
 
 
 def _write(path: Path, text: str) -> None:
