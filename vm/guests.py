@@ -140,6 +140,8 @@ class Guests:
 
     def ssh(self, node: str, script: str, user: str = "root", stdin: bytes = b"") -> tuple[int, str]:
         command = shlex.join(["bash", "-lec", script])
+        if user == "researcher":  # sshd lets no user onto a compute node without a job
+            user, command = "root", shlex.join(["runuser", "-l", user, "-c", command])
         reuse = ["-oControlMaster=auto", "-oControlPersist=120", f"-oControlPath={self._sockets.name}/%C"]
         return self.run("ssh", "-F", self.folder / "ssh_config", *reuse, f"{user}@{node}", command, stdin=stdin)
 
