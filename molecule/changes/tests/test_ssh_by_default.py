@@ -58,6 +58,19 @@ def test_a_node_that_cannot_be_closed_stays_open_with_a_warning(lab):
     assert REFUSED in ssh(lab, "researcher", "amd1").stderr
 
 
+def test_without_the_module_the_run_goes_on_and_nobody_is_shut_out(lab):
+    only = ("--tags=pam_adopt", "--limit=amd1")
+    lab.play(*only, pam_adopt_enabled=False)
+    module = lab.sh("amd1", "find /usr/lib -name pam_slurm_adopt.so")
+    lab.sh("amd1", f"mv {module} {module}.away")
+    try:
+        assert "pam_slurm_adopt is not installed" in lab.play(*only, pam_adopt_package="gpuready-has-none").text
+        assert ssh(lab, "researcher", "amd1").returncode == 0
+    finally:
+        lab.sh("amd1", f"mv {module}.away {module}")
+        lab.play(*only)
+
+
 def test_jobs_from_before_survive_and_their_owners_still_get_in(lab):
     lab.play(TAGS, pam_adopt_enabled=False)
     script = "until test -e go; do sleep 1; done; srun sleep 600"
