@@ -184,6 +184,13 @@ def test_a_dropped_network_stays_for_its_instances_but_not_for_our_own_hosts(aft
     assert "10.0.0.0/16" not in clients(withdraw(hosts, exports.Usage(open_from=[address(hosts[1])])))["/sw"]
 
 
+def test_a_dropped_export_stays_while_an_instance_may_use_it(after, withdraw):
+    hosts = after(EXPORTING, **EXPORTING)
+    hosts[0].setup.exports["/sw"].append("127.0.0.1")
+    assert "127.0.0.1" in clients(withdraw(hosts, exports.Usage(other_nodes={"gpu1": "10.0.200.1"})))["/sw"]
+    assert "127.0.0.1" not in clients(withdraw(hosts, exports.Usage()))["/sw"]
+
+
 def test_a_former_server_mounts_nothing_over_an_export_in_use(after, withdraw):
     with pytest.raises(InputError, match="Mounting /sw here would cut them off"):
         withdraw(after(EXPORTING), exports.Usage(), ["/sw"])

@@ -48,7 +48,7 @@ def test_an_instance_is_served_from_its_preparation_until_it_powers_down(server)
 
 
 def test_an_export_to_the_subnet_goes_only_as_its_instances_get_their_own(server):
-    server.static.write_text(f"{STATIC}/data 10.1.0.0/20{OPTIONS}\n")
+    server.static.write_text(f"/data 10.0.0.5{OPTIONS}\n/data 10.1.0.0/20{OPTIONS}\n")
     server.slurm.answers = False
     with pytest.raises(PowerError):
         server.clients()

@@ -63,14 +63,16 @@ def test_old_releases_get_what_they_need(tmp_path, version, more):
     assert cluster.plan(hosts, State(tmp_path)).slurm.options.keys() & {"privatedata", "treewidth"} == more
 
 
-def test_a_head_node_alone_serves_the_instances_subnet(tmp_path):
+def test_a_head_node_alone_serves_the_instances_subnet_only_the_time(tmp_path):
     given = {"shared_storage_server": "ctl", "shared_storage_exports": ["/data"], "base_time_servers": ["ctl"]}
     head, _, *elastic = site(power_save_network="10.1.0.0/20", **given)
     preflight.check_inventory([head, *elastic], {**GROUPS, "slurm_compute": []})
     planned = cluster.plan([head, *elastic], State(tmp_path))
     files = json.dumps([cluster.PLANNERS[role](head, planned) for role in ("base", "shared_storage")])
     assert "allow 10.1.0.0/20" in files
-    assert "/data 10.1.0.0/20(rw" in files
+    assert ("/data 10.1.0.0/20" in files, "/data 127.0.0.1(rw" in files) == (False, True)
+    names = next(f for f in cluster.PLANNERS["power_save"](head, planned)["files"] if "power-names.json" in f["path"])
+    assert json.loads(names["content"])["exports"]
     assert "suspendexcnodes" not in planned.slurm.options
 
 

@@ -62,6 +62,9 @@
     mount: "{{ shared_storage_plan.mount }}"
     pause_slurmd: "{{ shared_storage_plan.pause_slurmd }}"
   register: shared_storage_mounted
+  # The server learns a new instance's address within 15 s.
+  retries: "{{ 8 if 'slurm_elastic' in group_names else 0 }}"
+  until: shared_storage_mounted is not failed
 
 - name: Verify
   when: not ansible_check_mode

@@ -11,6 +11,7 @@ from gpuready import hostlist
 from gpuready.errors import InputError
 from gpuready.plan import mounts, shared_storage_settings
 from gpuready.plan.model import HEADER, STATE_FOLDER, Cluster, Host, file
+from gpuready.power.exports import PATTERN_CLIENT
 from gpuready.probe.nfs import EXPORTS
 
 SITE_EXPORTS = "/etc/exports"
@@ -37,7 +38,9 @@ def declared(host: Host, cluster: Cluster) -> set[Export]:
     folders = shared_storage_settings.read(host, cluster.records).exports
     if not folders:
         return set()
-    clients = [record.address for name, record in cluster.records.items() if name != host.name] + cluster.networks
+    clients = [record.address for name, record in cluster.records.items() if name != host.name]
+    if cluster.elastic:
+        clients.append(PATTERN_CLIENT)
     return {Export(folder, client) for folder in folders for client in clients}
 
 
@@ -107,6 +110,8 @@ def _why_a_former_member_needs(export: Export, usage: Usage, members: set[str]) 
 
 
 def _covers(client: str, address: str) -> bool:
+    if client == PATTERN_CLIENT:  # it stands for every instance
+        return True
     try:
         return ipaddress.ip_address(address) in ipaddress.ip_network(client, strict=False)
     except ValueError:  # a name

@@ -9,26 +9,27 @@ from pathlib import Path
 from gpuready.node import site_files
 from gpuready.node.managed import HEADER
 from gpuready.power.model import PATH, run
+from gpuready.probe.nfs import EXPORTS as STATIC
 
-STATIC = "/etc/exports.d/gpuready.exports"  # the shared_storage role's
 ELASTIC = "/etc/exports.d/gpuready-elastic.exports"
 PATTERN_CLIENT = "127.0.0.1"  # each instance gets what the role exports to this address
 _UNREAD = "/run/gpuready-exports-changed"  # there until exportfs has taken a change
-_TO_A_SUBNET = re.compile(r"(?m)^\S+ [\d.]+/\d+\(.*\n")
+_LINE = re.compile(r"(?m)^(/\S*) ([^\s(]+)(\(.*\))$")
 
 
-def for_instances(static: str, addresses: Iterable[str]) -> str:
-    patterns = re.findall(rf"(?m)^(\S+) {re.escape(PATTERN_CLIENT)}(\(.*\))$", static)
-    clients = sorted(set(addresses))
-    return HEADER + "".join(f"{path} {client}{options}\n" for path, options in patterns for client in clients)
+def _text(lines: Iterable[tuple[str, str, str]]) -> str:
+    return HEADER + "".join(f"{path} {client}{options}\n" for path, client, options in sorted(lines))
 
 
-def update(addresses: Iterable[str]) -> None:
+def update(addresses: list[str]) -> None:
     """An export to a whole subnet goes in the same step in which its instances get their own, so no job is cut off."""
-    static, unread = site_files.read(Path(STATIC)), Path(_UNREAD)
-    wanted = {Path(ELASTIC): for_instances(static, addresses)}
-    if f" {PATTERN_CLIENT}(" in static:
-        wanted[Path(STATIC)] = _TO_A_SUBNET.sub("", static)
+    present = set(_LINE.findall(site_files.read(Path(STATIC))))
+    static = {(path, PATTERN_CLIENT if "/" in client else client, options) for path, client, options in present}
+    patterns = [(path, options) for path, client, options in static if client == PATTERN_CLIENT]
+    wanted = {Path(ELASTIC): _text({(path, address, options) for path, options in patterns for address in addresses})}
+    if static != present:
+        wanted[Path(STATIC)] = _text(static)
+    unread = Path(_UNREAD)
     for path, text in wanted.items():
         if site_files.read(path) != text:
             unread.touch()

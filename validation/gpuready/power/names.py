@@ -63,7 +63,7 @@ def update(config: Config, slurm: Slurm) -> None:
             targets = [{"targets": [f"{known[n]}:{config.ports[n]}"], "labels": {"node": n}} for n in known]
             _write(Path(config.targets), json.dumps(targets) + "\n")
         if config.exports and not job:
-            exports.update(instances(views, nodes).values())
+            exports.update(list(instances(views, nodes).values()))
 
 
 def _write(path: Path, text: str) -> None:
