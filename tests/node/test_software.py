@@ -90,10 +90,28 @@ def test_sshd_is_not_switched_while_selinux_keeps_it_from_jobs(machine, monkeypa
     machine.tool("sshd", "echo usepam yes")
     machine.tool("scontrol", "echo 'PrologFlags    = Alloc,Contain'; echo 'SlurmdSpoolDir = /spool'")
     monkeypatch.setattr(pam, "_allowed", lambda *question: question[-1] in allowed)
-    monkeypatch.setattr(pam, "_account", lambda service, user: 6 * (user == "nobody"))
+    monkeypatch.setattr(pam, "_account", lambda service, user: (6, "no active jobs") if user == "nobody" else (0, ""))
+    machine.tool("env", "true")  # through which squeue is asked
     needed = " ".join(f"allow sshd_t {rule};" for rule in rules)
     with pytest.raises(InputError, match=f"It needs: {needed} See") if rules else contextlib.nullcontext():
-        pam.prove(machine.work(), "gpuready-adopt", "admin")
+        pam.prove(machine.work(), "gpuready-adopt", "admin", "nv1", insists=True)
+
+
+@pytest.mark.parametrize(
+    ("enforcing", "sudo", "cause"),
+    [
+        ("1", "echo 'User root may run'", "SELinux is enforcing"),
+        ("0", None, "There is no sudo"),
+        ("0", "echo 'you must have a tty' >&2; exit 1", "must have a tty"),
+    ],
+)
+def test_by_default_sshd_is_not_switched_where_admins_cannot_be_told(machine, enforcing, sudo, cause):
+    machine.write("/sys/fs/selinux/enforce", enforcing)
+    machine.tool("sshd", "echo usepam yes")
+    if sudo:
+        machine.tool("sudo", sudo)
+    with pytest.raises(InputError, match=cause):
+        pam.prove(machine.work(check=True), "gpuready-adopt", "admin", "nv1", insists=False)
 
 
 def test_a_sites_own_pyxis_is_not_doubled(machine):
