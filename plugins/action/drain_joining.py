@@ -14,7 +14,7 @@ class ActionModule(SlurmAction):
     def act(self, **arguments: Any) -> Result:
         cluster = self.cluster()
         hosts = [name for name in self.task_vars["groups"][variables.JOINING] if name in cluster.active]
-        nodes = job_safety.names(cluster.slurm.files["slurm.conf"], "nodename")
+        nodes = job_safety.node_names(cluster.slurm.files["slurm.conf"])
         new = [name for host in hosts if (name := cluster.records[host].name) in nodes]
         if self.checking:  # the controller does not know them yet
             return {"changed": bool(new)}

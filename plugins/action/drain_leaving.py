@@ -9,7 +9,7 @@ from gpuready import hostlist, variables
 from gpuready.actions import Result
 from gpuready.errors import InputError, suggestion
 from gpuready.plan import job_safety, membership
-from gpuready.plan.model import SLURM_CONF
+from gpuready.plan.job_safety import wording
 from gpuready.slurm_actions import SlurmAction
 
 _REASON = f"{membership.REMOVING} waiting for its jobs to end"
@@ -19,8 +19,8 @@ class ActionModule(SlurmAction):
     def act(self, **arguments: Any) -> Result:
         controller, cluster = self.node, self.cluster()
         leaving = self.of_host(controller.name, "membership_leaving")
-        before = job_safety.names(controller.setup.texts.get(SLURM_CONF, ""), "nodename")
-        after = job_safety.names(cluster.slurm.files["slurm.conf"], "nodename")
+        before = job_safety.node_names(controller.slurm_conf)
+        after = job_safety.node_names(cluster.slurm.files["slurm.conf"])
         names = dict(zip(leaving["names"], membership.slurm_names(controller, leaving["names"])))
         for name in (name for name in names if name not in leaving["hosts"]):
             if name not in before - after and names[name] not in before - after:
@@ -40,9 +40,10 @@ class ActionModule(SlurmAction):
         began, said = time.monotonic(), ""
         while True:
             self.drain_from_here(nodes, _REASON)  # someone may have resumed one
-            if not (jobs := [job for job in job_safety.jobs(self.ask(*job_safety.SQUEUE)) if {*nodes} & {*job.nodes}]):
+            listing = self.ask("squeue", "--all", "--noheader", "--format=%A", f"--nodelist={hostlist.fold(nodes)}")
+            if not (jobs := listing.split()):
                 return
-            waited, listed = time.monotonic() - began, job_safety.listed(jobs)
+            waited, listed = time.monotonic() - began, wording.listed(jobs)
             if waited >= seconds:
                 raise InputError(
                     f"{hostlist.fold(nodes)}: still running {listed} after {seconds} s, and left drained. "

@@ -1,41 +1,60 @@
-"""On the controller, fail if the planned slurm.conf would end a job or, with `back`, if a return to the old one would.
+"""On the controller, fail if slurmctld would harm a job by reading a config. `config` says which:
 
-Slurm is asked only if the config takes something away.
+planned: the one that this run is to write. With `early`, remove_node.yml is yet to wait for its nodes' jobs.
+on_disk: the one in /etc/slurm, before a step that restarts or reconfigures slurmctld without changing it.
+earlier: the one from before this run, which a daemon's refusal would have put back.
+
+The result's `census` is for `compare_queue`.
 """
 
 from __future__ import annotations
 
 from typing import Any
 
+from gpuready import serde
 from gpuready.actions import Result
 from gpuready.errors import InputError
-from gpuready.plan import job_safety, membership
-from gpuready.plan.model import SLURM_CONF
-from gpuready.slurm_actions import UNDO, SlurmAction
+from gpuready.job_guard import GuardAction, LiveSlurm, harm
+from gpuready.plan import membership, partitions
+from gpuready.plan.job_safety import outcome
 
 
-class ActionModule(SlurmAction):
+class ActionModule(GuardAction):
     def act(self, **arguments: Any) -> Result:
-        host, planned = self.node, self.cluster().slurm.files["slurm.conf"]
-        if not host.control or not host.seen.unit("slurmctld").active:
+        if not self.node.control or not self.node.in_a_cluster:
             return {}
-        kept = self.daemons("kept", folder=UNDO, path=SLURM_CONF)["text"]
-        if arguments.get("back"):
-            # A slurmctld that has refused the new config has started no job under it.
-            took_it = not self.of_host(host.name, "slurm_refusal")
-            if kept and took_it and self._problems(job_safety.losses(planned, kept)):
-                refusals = self.of_host(host.name, "slurm_refusals")["text"]
-                raise InputError(f"The new config stays, since jobs need it by now. Mend this:\n{refusals}")
-            return {}
-        # After an interrupted run, slurmctld may have either.
-        for old in filter(None, (host.setup.texts.get(SLURM_CONF), kept)):
-            lost = job_safety.losses(old, planned)
-            if arguments.get("early") or self.checking:  # remove_node.yml is yet to wait for these
-                leaving = self.of_host(host.name, "membership_leaving").get("names", [])
-                lost.nodes -= set(membership.slurm_names(host, leaving))
-            if found := self._problems(lost):
-                raise InputError("\n".join(found))
-        return {}
+        live = self.live_slurm()
+        if arguments["config"] == "planned":
+            problems = self.harm_of_the_plan(live, self._awaited_nodes(arguments.get("early", False)))
+        elif arguments["config"] == "on_disk":
+            problems = self._harm_of_the_files(live)
+        else:
+            problems = self._harm_of_going_back(live)
+        if problems:
+            raise InputError("\n".join(problems))
+        return {"census": serde.dump(outcome.census(live.queue, live.view.asked_at))}
 
-    def _problems(self, lost: job_safety.Losses) -> list[str]:
-        return job_safety.problems(lost, job_safety.jobs(self.ask(*job_safety.SQUEUE))) if lost else []
+    def _awaited_nodes(self, early: bool) -> frozenset[str]:
+        if not early and not self.checking:
+            return frozenset()
+        leaving = self.of_host(self.node.name, "membership_leaving").get("names", [])
+        return frozenset(membership.slurm_names(self.node, leaving))
+
+    def _harm_of_the_files(self, live: LiveSlurm) -> list[str]:
+        if problems := harm(live, live.view.slurm_conf, {}):
+            return [
+                "This would have slurmctld read /etc/slurm/slurm.conf, which is not what it runs with. "
+                "Run site.yml with --tags slurm first, which keeps a partition that was made with scontrol.",
+                *problems,
+            ]
+        return []
+
+    def _harm_of_going_back(self, live: LiveSlurm) -> list[str]:
+        # A slurmctld that has refused the new config has started no job under it.
+        if not live.view.earlier_slurm_conf or self.of_host(self.node.name, "slurm_refusal"):
+            return []
+        added = partitions.made_with_scontrol(self.cluster().slurm.files["slurm.conf"], live.view.earlier_slurm_conf)
+        if problems := harm(live, live.view.earlier_slurm_conf + added, self.cluster().moved_devices):
+            refusals = self.of_host(self.node.name, "slurm_refusals")["text"]
+            return [f"The new config stays, since jobs need it by now. Mend this:\n{refusals}", *problems]
+        return []

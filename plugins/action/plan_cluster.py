@@ -24,7 +24,8 @@ class ActionModule(PowerAction):
         final, before = arguments.get("final", False), variables.plain(self.task_vars.get("preflight_result", {}))
         if final and (before["final"] or (not before["waiting"] and before["evidence"] == self._evidence())):
             # Not all of `before`: Ansible has added its `warnings` to it, and would print them again.
-            return {**{name: before[name] for name in ("cluster", "faults", "waiting", "evidence")}, "final": True}
+            ours = ("cluster", "faults", "waiting", "names_programs", "evidence")
+            return {**{name: before[name] for name in ours}, "final": True}
         hosts = [self.host(raw) for raw in self.everyone()]
         controller = next(host for host in hosts if host.control)
         inventory = (
@@ -44,6 +45,7 @@ class ActionModule(PowerAction):
             "cluster": json.dumps(serde.dump(planned)),
             "faults": planned.faults,
             "waiting": planned.waiting,
+            "names_programs": bool(planned.programs),
             "final": final,
             "evidence": self._evidence(),
         }

@@ -9,10 +9,10 @@ from typing import Any
 
 from gpuready.actions import Result
 from gpuready.errors import InputError
-from gpuready.slurm_actions import SlurmAction
+from gpuready.job_guard import GuardAction
 
 
-class ActionModule(SlurmAction):
+class ActionModule(GuardAction):
     def act(self, **arguments: Any) -> Result:
         name, controller = arguments["name"], self.cluster().controller
         if self.of_host(controller, "slurm_refusal"):
@@ -32,6 +32,9 @@ class ActionModule(SlurmAction):
         if self.checking or not (start or reconfigured):
             return result
 
+        # Jobs may have come since the files were written.
+        if name == "slurmctld" and self.node.in_a_cluster and (harm := self.harm_of_the_plan(self.live_slurm())):
+            raise InputError("\n".join(harm))
         complaint = self.start(name, restart) if start else ""
         if reconfigure and not complaint and not (start and self.refusal(name, files["at"], False)):
             complaint = self.command("scontrol", "reconfigure")

@@ -1,4 +1,4 @@
-"""Changes to a running cluster: jobs that they would end, --limit, nodes that come and go, topology, the vault."""
+"""Changes to a running cluster: --limit, nodes that come and go, topology, the vault."""
 
 import base64
 import hashlib
@@ -7,15 +7,13 @@ import json
 import pytest
 
 from gpuready.errors import InputError
-from gpuready.plan import cluster, job_safety, membership
+from gpuready.plan import cluster, membership
 from gpuready.plan.model import JOINING, MUNGE_KEY, RECORDS_COPY, SLURM_CONF, SLURMD_DROP_IN
 from gpuready.snapshot.node_state import NodeState
 from gpuready.state import State
 from tests.builders import cluster_hosts, host
 from tests.plan.test_slurm_conf import config
 
-OLD = "SelectType=select/cons_tres\nNodeName=DEFAULT CPUs=2\nNodeName=gpu[1-10]\nPartitionName=a\nPartitionName=b\n"
-QUEUE = job_safety.jobs("7|a|gpu[9-10]\n8|a,b|\n")
 KEY = base64.encodebytes(b"v" * 128).decode()
 
 
@@ -33,22 +31,6 @@ def running(state, **given):
         member.setup.digests.update({SLURMD_DROP_IN: "x", MUNGE_KEY: hashlib.sha256(b"k" * 128).hexdigest()})
     hosts[0].setup.texts[SLURM_CONF] = planned.slurm.files["slurm.conf"]
     return hosts
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "problem"),
-    [
-        ("gpu[1-10]", "gpu[1-9]", "gpu10 would leave slurm.conf, which would end job 7"),
-        ("gpu[1-10]", "gpu[2-10]", None),
-        ("PartitionName=b", "", "The partition b would leave slurm.conf, which would end job 8"),
-        ("cons_tres", "linear", "A change of SelectType would lose job 7."),
-        ("CPUs=2", "CPUs=2\nAuthType=auth/munge", None),
-        ("CPUs=2", "CPUs=2\nSwitchType=switch/hpe_slingshot", "A change of SwitchType"),
-    ],
-)
-def test_only_a_change_that_ends_a_job_is_refused(old, new, problem):
-    found = job_safety.problems(job_safety.losses(OLD, OLD.replace(old, new)), QUEUE)
-    assert [text[: len(problem or "")] for text in found] == ([problem] if problem else [])
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from gpuready.checks import registry
 from gpuready.fleet import hosts
 from gpuready.node import daemons
 from gpuready.options import OPTIONS
+from gpuready.probe import controller
 
 ROOT = Path(__file__).parents[2]
 
@@ -122,7 +123,7 @@ def test_the_files_from_before_an_interrupted_run_are_the_ones_put_back(files, t
     for text in ("first try", "second try"):
         entries = [{"path": "a", "content": text, "notify": ["daemon"]}, {"path": "new", "content": text}]
         assert files(*entries, {"path": "gone", "state": "absent"}, keep_old=True)["changed"]
-    assert daemons.kept(str(tmp_path / "pending/undo"), str(tmp_path / "a")) == "good"
+    assert (tmp_path / "pending/undo" / controller.undo_name(str(tmp_path / "a"))).read_text() == "good"
     daemons.put_back(str(tmp_path / "pending/undo"))
     assert [(tmp_path / name).read_text() for name in ("a", "gone")] == ["good", "kept"]
     assert ((tmp_path / "a").stat().st_mode & 0o777, (tmp_path / "new").exists()) == (0o640, False)

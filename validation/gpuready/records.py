@@ -12,6 +12,23 @@ SCHEMA = 1
 
 
 @dataclass
+class KeptPartition:
+    nodes: list[str]  # or ALL
+    options: dict[str, str]
+    made_with_scontrol: bool = False  # else it was taken over
+
+
+@dataclass
+class Kept:
+    """What the running Slurm had, and the inventory does not give. The partitions are in the controller's record."""
+
+    gpu_types: dict[str, str] = field(default_factory=dict)  # our name for a type, or a device file -> the site's
+    gpu_order: list[list[str]] = field(default_factory=list)  # each GPU's device files, sorted
+    features: list[str] = field(default_factory=list)
+    partitions: dict[str, KeptPartition] = field(default_factory=dict)
+
+
+@dataclass
 class Record:
     name: str  # the short host name, which is the node's name in Slurm
     hostname: str
@@ -24,6 +41,8 @@ class Record:
     drivers: list[Driver]
     recorded_at: str = field(default="", compare=False)  # when it last changed, by the control machine's clock
     schema: int = SCHEMA
+    kept: Kept = field(default_factory=Kept)
+    ignored_files: list[str] = field(default_factory=list)  # those of ignored GPUs that Slurm denies to jobs
 
     @classmethod
     def from_json(cls, data: object, where: str) -> Record:

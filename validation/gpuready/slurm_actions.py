@@ -9,11 +9,9 @@ from gpuready import hostlist, slurmtext, variables
 from gpuready.actions import Action
 from gpuready.errors import InputError
 from gpuready.plan import membership, slurm_versions
-from gpuready.plan.model import STATE_FOLDER, Host
+from gpuready.plan.model import Host
 from gpuready.snapshot import node_text
 from gpuready.snapshot.node_state import NodeState, list_states
-
-UNDO = f"{STATE_FOLDER}/pending/slurm/undo"
 
 
 class SlurmAction(Action):

@@ -8,6 +8,8 @@ import re
 # With no flag Slurm sets every vendor's mask, and on AMD the second one filters what the first leaves.
 MASK_FLAGS = {"nvidia": "nvidia_gpu_env", "amd": "amd_gpu_env"}
 _PAIR = re.compile(r'(?:^|\s)([A-Za-z][\w/:]*)=("[^"]*"|\S*)')
+_LINES_OF_THEIR_OWN = ("nodename", "partitionname", "nodeset", "downnodes", "frontendname")
+_MULTIPLES = {suffix: 1024**power for power, suffix in enumerate(("", "K", "M", "G", "T", "P"))}
 _FREE_TEXT = ("Reason=", "Comment=", "Extra=")
 
 
@@ -38,6 +40,22 @@ def conf_lines(text: str) -> list[dict[str, str]]:
     """Return the pairs on each line of a config file that has any."""
     lines = re.sub(r"(?<!\\)#.*", "", text.replace("\r\n", "\n")).replace("\\\n", " ").splitlines()
     return [found for found in (pairs(re.sub(r"\s*=\s*", "=", line)) for line in lines) if found]
+
+
+def conf_options(text: str) -> dict[str, str]:
+    """Return the cluster-wide options of a slurm.conf."""
+    lines = (line for line in conf_lines(text) if next(iter(line)) not in _LINES_OF_THEIR_OWN)
+    return {key: value for line in lines for key, value in line.items()}
+
+
+def counts(text: str) -> dict[str, int]:
+    """Return name -> count from a list of licences or GRES, such as `matlab:2,gpu:h100=4,bandwidth:2K,nic`."""
+    found: dict[str, int] = {}
+    for item in filter(None, re.split(r"[,;|]", text)):
+        counted = re.fullmatch(r"(.*)[:=*](\d+)([KMGTP]?)", item, re.IGNORECASE)
+        name, count = (counted[1], int(counted[2]) * _MULTIPLES[counted[3].upper()]) if counted else (item, 1)
+        found[name] = found.get(name, 0) + count
+    return found
 
 
 def record(text: str) -> dict[str, str]:

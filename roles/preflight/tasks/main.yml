@@ -6,6 +6,9 @@
     - name: Check the inventory
       ansible.builtin.import_tasks: inventory.yml
 
+    - name: Lock the cluster
+      ansible.builtin.import_tasks: lock.yml
+
     - name: Probe
       gpuready.cluster.probe:
 
@@ -18,8 +21,15 @@
       gpuready.cluster.check_ports:
       any_errors_fatal: true
 
+    - name: Look for the programs that slurm_conf names
+      gpuready.cluster.check_programs:
+        early: true
+      when: preflight_result.names_programs
+      any_errors_fatal: true
+
     - name: See that no job would be ended
       gpuready.cluster.keep_jobs:
+        config: planned
         early: true
       when: "'slurm_control' in group_names"
       any_errors_fatal: true

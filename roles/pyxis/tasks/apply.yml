@@ -11,6 +11,12 @@
     steps: "{{ pyxis_plan.prove }}"
   any_errors_fatal: true
 
+- name: See that a reconfigure would end no job
+  gpuready.cluster.keep_jobs:
+    config: on_disk
+  when: "'slurm_control' in group_names and not ansible_check_mode"
+  any_errors_fatal: true
+
 - name: Tell Slurm
   gpuready.cluster.steps:
     steps: "{{ pyxis_plan.steps }}"

@@ -3,11 +3,6 @@
 slurm_cluster_name: cluster
 slurm_conf: {}
 slurm_cgroup_conf: {}
-slurm_partitions:
-  - name: main
-    groups:
-      - slurm_compute
-    default: true
 slurm_configless: true
 slurm_node_options: {}
 slurm_node_features: []

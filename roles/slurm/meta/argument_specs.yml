@@ -36,12 +36,8 @@ argument_specs:
             type: dict
             default: {}
             description: More options for its line, such as MaxTime.
-        default:
-          - name: main
-            groups:
-              - slurm_compute
-            default: true
-        description: The partitions.
+        description: The partitions. By default one, main, has all compute nodes, and a cluster that was taken over
+          keeps its own.
       slurm_configless:
         type: bool
         default: true
@@ -137,8 +133,8 @@ argument_specs:
       slurm_new_cluster:
         type: bool
         default: false
-        description: The cluster is new, although some hosts are not in the run or the stored state knows
-          another controller.
+        description: The cluster is new, although some hosts are not in the run, the stored state knows
+          another controller, or the controller has lost its saved queue.
       slurm_wait_seconds:
         type: int
         default: 120

@@ -37,8 +37,20 @@
     role: slurm
   register: slurm_plan
 
+- name: Look for the programs that slurm_conf names, on shared storage too
+  gpuready.cluster.check_programs:
+  when: preflight_result.names_programs
+  any_errors_fatal: true
+
+- name: See that this run still has the cluster's lock
+  ansible.builtin.import_role:
+    name: gpuready.cluster.preflight
+    tasks_from: lock
+
 - name: See again that no job would be ended
   gpuready.cluster.keep_jobs:
+    config: planned
+  register: slurm_queue
   when: slurm_plan.control
   any_errors_fatal: true
 
@@ -49,6 +61,13 @@
     pending_dir: /var/lib/gpuready/pending/slurm
     keep_old: true
   register: slurm_files
+  any_errors_fatal: true
+
+- name: Copy the device files of ignored GPUs, for Slurm to deny to jobs
+  ansible.builtin.command:
+    argv: [cp, --archive, "{{ item.device }}", "{{ item['copy'] }}"]
+    creates: "{{ item['copy'] }}"
+  loop: "{{ slurm_plan.ignored_devices }}"
   any_errors_fatal: true
 
 - name: Take out a Pyxis that no longer loads
@@ -119,6 +138,13 @@
   gpuready.cluster.resume:
     configured: true
 
-- name: Wait until Slurm is usable
-  gpuready.cluster.wait_for_slurm:
-  when: not ansible_check_mode and not slurm_plan.held
+- name: Wait for the nodes, and count the jobs even if one does not come
+  block:
+    - name: Wait until Slurm is usable
+      gpuready.cluster.wait_for_slurm:
+      when: not ansible_check_mode and not slurm_plan.held
+  always:
+    - name: See that every job is still there
+      gpuready.cluster.compare_queue:
+        census: "{{ slurm_queue.census | default({}) }}"
+      when: slurm_plan.control

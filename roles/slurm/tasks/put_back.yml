@@ -1,7 +1,7 @@
 ---
 - name: See that going back would end no job
   gpuready.cluster.keep_jobs:
-    back: true
+    config: earlier
   when: slurm_plan.control
   any_errors_fatal: true
 
@@ -27,6 +27,12 @@
     state: absent
   changed_when: false
   when: slurm_old.paths is defined
+
+- name: See that every job is still there
+  gpuready.cluster.compare_queue:
+    census: "{{ slurm_queue.census | default({}) }}"
+  when: slurm_plan.control
+  ignore_errors: true  # noqa: ignore-errors (it is shown, and the next task fails the run)
 
 - name: Say why
   ansible.builtin.fail:

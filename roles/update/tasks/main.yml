@@ -4,6 +4,11 @@
     name: gpuready.cluster.preflight
     tasks_from: inventory
 
+- name: Lock the cluster
+  ansible.builtin.import_role:
+    name: gpuready.cluster.preflight
+    tasks_from: lock
+
 - name: Tell preflight that this run may replace Slurm
   ansible.builtin.group_by:
     key: gpuready_updating

@@ -1,4 +1,7 @@
 ---
+- name: See that a restart of slurmctld would end no job
+  ansible.builtin.import_tasks: keep_jobs.yml
+
 - name: Upgrade this host's Slurm
   block:
     - name: Keep new jobs away
@@ -10,6 +13,11 @@
     - name: Wait for the jobs to end, install Slurm and start its daemons
       gpuready.cluster.upgrade_slurm:
         step: apply
+
+    - name: See that every job is still there
+      gpuready.cluster.compare_queue:
+        census: "{{ update_queue.census | default({}) }}"
+      when: "'slurm_control' in group_names"
 
     - name: Validate and resume
       gpuready.cluster.update_finish:

@@ -1,4 +1,7 @@
 ---
+- name: See that a restart of slurmctld would end no job
+  ansible.builtin.import_tasks: keep_jobs.yml
+
 - name: Update this host
   block:
     - name: Download the updates

@@ -86,24 +86,18 @@ def put_back(folder: str) -> list[str]:
     return restored
 
 
-def kept(folder: str, path: str) -> str | None:
-    """Return what `put_back` would make of this file, if it has a copy."""
-    for note in Path(folder).glob("*.json"):
-        if (was := json.loads(note.read_text()))["path"] == os.path.realpath(path) and was["existed"]:
-            return note.with_suffix("").read_text("utf-8", "replace")
-    return None
-
-
 def serve(request: dict[str, Any]) -> dict[str, Any]:
     machine, do = Machine(), request.pop("do")
     try:
-        if do == "kept":
-            return {"text": kept(**request)}
         if do == "put_back":
             touched = [daemon for daemon in request["daemons"] if renewed(machine, daemon, request["since"])]
             stopped = [daemon for daemon in touched if age(machine, daemon) is None]
             machine.run("systemctl", "reset-failed", *request["daemons"])
-            return {"paths": put_back(request["folder"]), "touched": touched, "stopped": stopped, "at": time.time()}
+            paths = put_back(request["folder"])
+            for path, text in request["append"].items():
+                with open(path, "a", encoding="utf-8") as file:
+                    file.write(text)
+            return {"paths": paths, "touched": touched, "stopped": stopped, "at": time.time()}
         return {"refusal": refusal(machine, **request)}
     except (Unreadable, OSError) as error:
         return {"error": str(error)}

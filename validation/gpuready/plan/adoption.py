@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from gpuready.checks import hardware, slurm
 from gpuready.checks.model import FAIL, UNKNOWN, Declared, Node
 from gpuready.errors import InputError
-from gpuready.plan import drivers
+from gpuready.plan import drivers, ignored_gpus
 from gpuready.plan.driver_model import Goal
 from gpuready.plan.model import Host
 from gpuready.records import Record
@@ -62,6 +62,8 @@ def adopt(hosts: list[Host], known: dict[str, Record], final: bool = True) -> Ad
         if not host.snapshot:
             continue
         new, old = Record.of(host.snapshot, address_of(host)), known.get(host.name)
+        if old:
+            new.kept = old.kept
         if not host.compute:
             result.records[host.name] = replace(
                 new, gpus=[], devices=[], drivers=[], memory_mib=(old or new).memory_mib
@@ -95,6 +97,7 @@ def adopt(hosts: list[Host], known: dict[str, Record], final: bool = True) -> Ad
             continue
         if old and _files(old) == _files(new) and host.seen.unreadable.keys() & {"links", "amd_tools"}:
             new = replace(new, gpus=old.gpus, devices=old.devices, drivers=old.drivers)  # one bad call changes nothing
+        new.ignored_files = ignored_gpus.files_to_hide(host)
         result.records[host.name] = new
     result.records.update({name: old for name, old in known.items() if result.records.get(name) == old})  # keep dates
     return result

@@ -34,14 +34,17 @@ from gpuready.plan import (
     pyxis_role,
     rdma_role,
     shared_storage_role,
+    site_programs,
     slurm_conf,
     slurm_packages,
     slurm_role,
     slurm_versions,
     sources,
+    takeover,
     uploads,
 )
-from gpuready.plan.model import RECORDS_COPY, SLURM_CONF, Cluster, Host, SlurmConfig
+from gpuready.plan.job_safety import devices, layout, saved_state
+from gpuready.plan.model import RECORDS_COPY, Cluster, Host, SlurmConfig
 from gpuready.records import Record
 from gpuready.state import State
 
@@ -90,7 +93,7 @@ def plan(
     if new and not controller.snapshot and not sequel:
         raise InputError(f"{hostlist.fold(new)}: not yet recorded. Add the controller {controller.name} to --limit.")
     adopted = adoption.adopt(hosts, known, final)
-    records = adopted.records
+    records = adopted.records if given else takeover.keep(everyone, adopted.records, known)
     if controller.name in adopted.faults:
         raise InputError(f"{controller.name}: {adopted.faults[controller.name]}")
     for what, values in (
@@ -114,6 +117,13 @@ def plan(
     single = len(everyone) == 1
     preflight.stop_for({h.name: list(preflight.host_problems(h, controller, config, single, final)) for h in active})
     _keep_unrecorded_nodes(hosts, controller, records)
+    view = controller.snapshot and controller.seen.controller
+    planned_conf = layout.with_includes(config.files["slurm.conf"], view.includes if view else {})
+    programs = site_programs.named_in(planned_conf)
+    if view:
+        absent = [host for host in hosts if host not in active] if config.configless else []
+        problems = saved_state.problems_of_a_stopped_controller(controller, hosts)
+        preflight.stop_for({controller.name: problems + site_programs.unchecked(programs, absent, records, view)})
     stored = state.record(controller.name)
     new_controller = not stored or stored.address != records[controller.name].address
     source, digest = munge.choose(hosts, state, new_controller)
@@ -142,7 +152,7 @@ def plan(
         image_formats=images_role.formats(active, records),
         image_pins=images_role.copied_pins(seen),
         uploads=found,
-        partitions=profiles_role.partitions(everyone, _gpu_counts(everyone, records)),
+        partitions=profiles_role.partitions(controller.settings, config.files["slurm.conf"]),
         pyxis=any(pyxis_role.wanted(host) for host in everyone if host.runs_software),
         connections=_connections(active, controller.name, records, config),
         faults=adopted.faults,
@@ -150,6 +160,8 @@ def plan(
         waiting=not final and (bool(adopted.provisional) or any(map(preflight.awaits_storage, active))),
         warnings=adopted.warnings + _warnings(hosts, active) + remaining,
         elastic=elastic,
+        moved_devices=_moved_devices(hosts, controller, records, planned_conf, config),
+        programs=programs,
         names=base_role.names_by_address(records.values()),
         conda_cuda=mamba_module.common_cuda(records.values()),
     )
@@ -158,9 +170,14 @@ def plan(
     return cluster
 
 
-def _gpu_counts(hosts: list[Host], records: dict[str, Record]) -> dict[str, int]:
-    declared = {host.name: host.settings["gpuready_expect"]["gpus"] for host in hosts if host.elastic}
-    return {**{name: len(record.devices) for name, record in records.items()}, **declared}
+def _moved_devices(
+    hosts: list[Host], controller: Host, records: dict[str, Record], planned_conf: str, config: SlurmConfig
+) -> dict[str, list[str]]:
+    view = controller.snapshot and controller.seen.controller
+    if not view or not controller.in_a_cluster:
+        return {}
+    layouts = layout.running(view), layout.of_conf(planned_conf)
+    return devices.moved(hosts, records, view, layouts, config.files["gres.conf"])
 
 
 def _refusal(planner: Callable[..., object], *args: object) -> list[str]:
@@ -189,8 +206,7 @@ def _known_records(hosts: list[Host], controller: Host, state: State) -> dict[st
 def _keep_unrecorded_nodes(hosts: list[Host], controller: Host, records: dict[str, Record]) -> None:
     """Refuse to drop a node from a live slurm.conf only because this run knows nothing about it."""
     if controller.snapshot and controller.seen.unit("slurmctld").active:
-        lines = slurmtext.conf_lines(controller.setup.texts.get(SLURM_CONF, ""))
-        listed = {name for line in lines for name in slurmtext.expand(line.get("nodename", ""))}
+        listed = layout.of_conf(controller.slurm_conf).nodes
         if lost := [h.name for h in hosts if h.name not in records and h.name.partition(".")[0] in listed]:
             raise InputError(
                 f"{hostlist.fold(lost)}: in the controller's slurm.conf, but with no hardware record, and would be "

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gpuready import models, slurmtext
 from gpuready.errors import InputError
-from gpuready.plan import conftext
+from gpuready.plan import conftext, ignored_gpus
 from gpuready.records import Record
 from gpuready.snapshot import Device, Gpu
 from gpuready.variables import Settings
@@ -27,18 +27,19 @@ def plan(host: str, record: Record, settings: Settings, own_sockets: bool = Fals
 
     `mask` names a vendor whose variable jobs get in place of the GPUs' own.
     """
-    types = [models.gres_type(record.gpu_of(device), device) for device in record.devices]
-    # Slurm regroups a node's devices by type, so write them in that order and the indexes will agree.
-    typed = sorted(zip(types, record.devices), key=lambda pair: types.index(pair[0]))
+    typed = _typed_devices(record)
+    types = [kind for kind, _ in typed]
     features = [models.short_name(gpu.model).upper() for gpu in record.gpus]
     features += [f"GPUMEM{models.nominal_gb(d.memory_mib)}GB" for d in record.devices if d.memory_mib]
-    features = list(dict.fromkeys([gpu.vendor.upper() for gpu in record.gpus] + features))
+    features = list(dict.fromkeys([gpu.vendor.upper() for gpu in record.gpus] + features + record.kept.features))
     value = ",".join(f"gpu:{kind}:{number}" for kind, number in Counter(types).items())
 
     if written := settings["slurm_gres_lines"]:
         return Gres(written, _value_of(host, written) or value, features)
+    if hidden := ignored_gpus.gres_lines(record):
+        value = ",".join(filter(None, [value, f"{ignored_gpus.GRES}:{len(hidden)}"]))
     if detect := settings["slurm_gres_autodetect"]:
-        return Gres([f"AutoDetect={detect}"] if typed else [], value, features)
+        return Gres([f"AutoDetect={detect}", *hidden] if typed else hidden, value, features)
     if len({gpu.vendor for gpu in record.gpus}) > 1:
         raise InputError(
             f"{host} has both NVIDIA and AMD GPUs, and Slurm gives a node one kind of GPU variable. "
@@ -58,7 +59,20 @@ def plan(host: str, record: Record, settings: Settings, own_sockets: bool = Fals
             "Flags": slurmtext.MASK_FLAGS[mask or gpu.vendor],
         }
         lines.append(conftext.line(conftext.merge(options, {})))
-    return Gres(lines, value, features)
+    return Gres(lines + hidden, value, features)
+
+
+def _typed_devices(record: Record) -> list[tuple[str, Device]]:
+    """A cluster that was taken over keeps its types, and its order: a running job holds its GPUs by index."""
+    devices, site_types = record.devices, record.kept.gpu_types
+    if sorted(record.kept.gpu_order) == sorted(sorted(device.device_files) for device in devices):
+        devices = sorted(devices, key=lambda device: record.kept.gpu_order.index(sorted(device.device_files)))
+    types = []
+    for device in devices:
+        ours = models.gres_type(record.gpu_of(device), device)
+        types.append(site_types.get(device.device_files[-1]) or site_types.get(ours) or ours)
+    # Slurm regroups a node's devices by type, so write them in that order and the indexes will agree.
+    return sorted(zip(types, devices), key=lambda pair: types.index(pair[0]))
 
 
 def _cores(record: Record, gpu: Gpu) -> str | None:

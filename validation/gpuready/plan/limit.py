@@ -41,5 +41,5 @@ def follows_by_hand(host: Host, controller: Host, config: SlurmConfig) -> str | 
     if release >= slurm_versions.RECONFIGURES_NODES:
         return None
     old, new = controller.setup.texts.get(SLURM_CONF, ""), config.files["slurm.conf"]
-    other_nodes = job_safety.names(old, "nodename") != job_safety.names(new, "nodename")
+    other_nodes = job_safety.node_names(old) != job_safety.node_names(new)
     return "a restart of slurmd" if other_nodes else None

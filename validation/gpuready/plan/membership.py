@@ -9,7 +9,7 @@ from gpuready import hostlist
 from gpuready.errors import InputError
 from gpuready.health import model as health
 from gpuready.plan import job_safety, limit
-from gpuready.plan.model import JOINING, RECORDS_COPY, SLURM_CONF, Cluster, Host
+from gpuready.plan.model import JOINING, RECORDS_COPY, Cluster, Host
 from gpuready.snapshot.node_state import NodeState
 
 ADDING, REMOVING = "gpuready add_node:", "gpuready remove_node:"  # how their drains' reasons start
@@ -21,7 +21,7 @@ def joining(hosts: list[Host]) -> list[str]:
         raise InputError(f"The controller has to learn of a new node. Add {controller.name} to --limit.")
     if not controller.set_up_by_us:
         raise InputError(f"There is no cluster on {controller.name} yet. Run site.yml.")
-    nodes = job_safety.names(controller.setup.texts.get(SLURM_CONF, ""), "nodename")
+    nodes = job_safety.node_names(controller.slurm_conf)
     return [
         host.name
         for host in hosts

@@ -22,6 +22,7 @@ RECORDS_COPY = f"{STATE_FOLDER}/hardware.json"
 SLURM_CONF = "/etc/slurm/slurm.conf"
 TOPOLOGY_CONF = "/etc/slurm/topology.conf"
 JOINING = f"{STATE_FOLDER}/joining"  # there from the start of add_node.yml to its end
+UNFINISHED_START = f"{STATE_FOLDER}/pending/slurm/slurmctld"  # a run owes slurmctld a start or a restart
 ADMITTED = "/run/gpuready-admitted"  # an elastic node has passed its checks since it booted
 MUNGE_KEY = "/etc/munge/munge.key"
 SLURMD_DROP_IN = "/etc/systemd/system/slurmd.service.d/gpuready.conf"
@@ -94,8 +95,13 @@ class Host:
     @property
     def slurm_options(self) -> dict[str, str]:
         """Return the cluster-wide options of the slurm.conf that the host has now."""
-        lines = slurmtext.conf_lines(self.setup.texts.get(SLURM_CONF, ""))
-        return {key: value for line in lines if len(line) == 1 for key, value in line.items()}
+        return slurmtext.conf_options(self.slurm_conf)
+
+    @property
+    def slurm_conf(self) -> str:
+        """Return the slurm.conf that the host has now; on the controller, with the files that it includes."""
+        view = self.seen.controller
+        return view.slurm_conf if view else self.setup.texts.get(SLURM_CONF, "")
 
     @property
     def set_up_by_us(self) -> bool:
@@ -126,6 +132,15 @@ class SlurmConfig:
             int(self.options.get("slurmdport", "6818")),
             int(srun.partition("-")[0]) if srun else None,
         )
+
+
+@dataclass
+class SiteProgram:
+    """One that slurm.conf names, and that no role installs."""
+
+    option: str
+    path: str
+    by_root: bool
 
 
 @dataclass
@@ -175,6 +190,8 @@ class Cluster:
     waiting: bool = False  # some host is judged on what a role is yet to do for it
     warnings: list[str] = field(default_factory=list)
     elastic: Optional[Elastic] = None
+    moved_devices: dict[str, list[str]] = field(default_factory=dict)  # see job_safety.devices; by name in Slurm
+    programs: list[SiteProgram] = field(default_factory=list)
     # These two sum up the records, so that no host's task has to load them all.
     names: dict[str, list[str]] = field(default_factory=dict)  # by address, in the order of /etc/hosts
     conda_cuda: str = ""

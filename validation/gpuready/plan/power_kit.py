@@ -16,6 +16,7 @@ import yaml
 
 from gpuready import serde, variables
 from gpuready.errors import InputError
+from gpuready.plan import partitions
 from gpuready.plan.model import Cluster, Host, SlurmConfig, Upload
 from gpuready.plan.power_save_role import UPLOADS
 from gpuready.power.model import ELASTIC
@@ -76,7 +77,7 @@ def _without_nones(value: Any, known: dict[str, Any] | None) -> Any:
 def inventory(hosts: list[Host], groups: dict[str, list[str]], checks: dict[str, list[str]]) -> str:
     """Like hosts share a group. `checks` has each host's site checks, by their places in the kit."""
     controller = next(host for host in hosts if host.control)
-    named = [group for partition in controller.settings["slurm_partitions"] for group in partition["groups"]]
+    named = [group for partition in partitions.declared(controller.settings) for group in partition["groups"]]
     members = {host.name for host in hosts}
     children: dict[str, Any] = {
         group: {"hosts": {name: None for name in groups.get(group, []) if name in members or group == "monitoring"}}

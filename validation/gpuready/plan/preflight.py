@@ -17,6 +17,7 @@ from gpuready.plan import (
     apptainer_role,
     base_role,
     catalogue,
+    conftext,
     drivers,
     enroot_role,
     environments,
@@ -24,6 +25,7 @@ from gpuready.plan import (
     images_role,
     monitoring_role,
     pam_adopt_role,
+    partitions,
     power_nodes,
     power_save_role,
     shared_storage_role,
@@ -31,6 +33,7 @@ from gpuready.plan import (
     systems,
     upgrade,
 )
+from gpuready.plan.job_safety import layout
 from gpuready.plan.model import (
     JOINING,
     MUNGE_KEY,
@@ -38,6 +41,7 @@ from gpuready.plan.model import (
     SLURM_CONF,
     SLURMD_DROP_IN,
     TOPOLOGY_CONF,
+    UNFINISHED_START,
     Host,
     SlurmConfig,
 )
@@ -81,8 +85,8 @@ def check_inventory(hosts: list[Host], groups: dict[str, list[str]]) -> list[str
         if name not in groups[COMPUTE]:
             raise InputError(f"gpuready_accept_hardware: {name} is no compute node.{suggestion(name, groups[COMPUTE])}")
     stop_for({host.name: list(_settings_problems(host)) for host in hosts})
-    _check_partitions(settings["slurm_partitions"], groups)
-    named = {group for partition in settings["slurm_partitions"] for group in partition["groups"]}
+    _check_partitions(partitions.declared(settings), groups)
+    named = {group for partition in partitions.declared(settings) for group in partition["groups"]}
     idle = [host.name for host in hosts if host.compute and not named.intersection(host.groups)]
     return [f"{hostlist.fold(idle)}: in no partition, so no job will run there."] if idle else []
 
@@ -107,9 +111,9 @@ def _settings_problems(host: Host) -> Iterator[str]:
         yield f"{', '.join(base_role.UID_VARIABLES.values())} must be three different positive numbers."
 
 
-def _check_partitions(partitions: list[dict[str, Any]], groups: dict[str, list[str]]) -> None:
-    names = [partition["name"] for partition in partitions]
-    for partition in partitions:
+def _check_partitions(declared: list[dict[str, Any]], groups: dict[str, list[str]]) -> None:
+    names = [partition["name"] for partition in declared]
+    for partition in declared:
         name = partition["name"]
         if not re.fullmatch(_WORD, name) or name.upper() == "DEFAULT" or names.count(name) > 1:
             raise InputError(f"slurm_partitions: {name!r} must be one word, used once, and not DEFAULT.")
@@ -120,7 +124,7 @@ def _check_partitions(partitions: list[dict[str, Any]], groups: dict[str, list[s
                 )
             if groups[group] and not set(groups[group]) & set(groups[COMPUTE]):
                 raise InputError(f"Partition {name} names the group {group}, which has no host of {COMPUTE}.")
-    if sum(partition["default"] for partition in partitions) > 1:
+    if sum(partition["default"] for partition in declared) > 1:
         raise InputError("slurm_partitions: only one partition can be the default.")
 
 
@@ -139,7 +143,7 @@ def probe_request(host: Host) -> dict[str, Any]:
     users = [*asked["accounts"], *(entry["user"] for entry in settings["enroot_credentials"])]
     texts = ["/etc/hosts", SLURM_CONF, TOPOLOGY_CONF, *([RECORDS_COPY] * host.control), *enroot_role.SITES_CONFIGS]
     software = [apptainer_role.RECEIPT, enroot_role.RECEIPT, pyxis.ENTRY, images_role.LISTING]
-    return {
+    request: dict[str, Any] = {
         "parts": [
             "cpu",
             "memory_mib",
@@ -161,6 +165,11 @@ def probe_request(host: Host) -> dict[str, Any]:
             "ports": [6817, 6818, *(int(n) for k, v in ports.items() if "port" in k for n in re.findall(r"\d+", v))],
         },
     }
+    if host.control:
+        own_lines = conftext.lines(conftext.merge({}, settings["slurm_conf"]))
+        request["controller"] = {"includes": layout.include_names("\n".join(own_lines))}
+        request["setup"]["digests"].append(UNFINISHED_START)
+    return request
 
 
 def system_problems(host: Host) -> list[str]:
@@ -168,6 +177,8 @@ def system_problems(host: Host) -> list[str]:
     snapshot = host.seen
     if missing := [part for part in (*_NEEDED, *["platform"] * host.compute) if getattr(snapshot, part) is None]:
         return [f"cannot read its {part}: {snapshot.why_unreadable(part)}" for part in missing]
+    if "controller" in snapshot.unreadable:
+        return [f"cannot read Slurm's config and saved state: {snapshot.why_unreadable('controller')}"]
     system, name = host.system, systems.name_of(host.system)
     allowed = host.settings["preflight_allow_unsupported"] and system.os_id in systems.FAMILIES
     if name not in systems.SUPPORTED and not allowed:
@@ -226,11 +237,13 @@ def host_problems(host: Host, controller: Host, config: SlurmConfig, single: boo
 
 def _identity_problems(controller: Host, config: SlurmConfig) -> Iterator[str]:
     """With another name slurmctld refuses its saved state, and with another folder it forgets every job."""
+    view = controller.seen.controller
+    present = (view and view.options) or controller.slurm_options
     for key, variable in (
         ("clustername", "slurm_cluster_name"),
         ("statesavelocation", "StateSaveLocation in slurm_conf"),
     ):
-        now, planned = controller.slurm_options.get(key, ""), config.options.get(key, "")
+        now, planned = present.get(key, ""), config.options.get(key, "")
         if now and now.rstrip("/").lower() != planned.rstrip("/").lower():
             yield (
                 f"the cluster has {key} {now}, and {planned or 'another'} would lose its jobs. Set {variable} to "

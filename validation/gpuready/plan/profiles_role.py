@@ -10,8 +10,10 @@ from typing import Any
 from gpuready.errors import InputError, suggestion
 from gpuready.plan import fabric, job_files, pyxis_role
 from gpuready.plan.job_files import lua
+from gpuready.plan.job_safety import layout
 from gpuready.plan.model import HEADER, NAME, Cluster, Host, file, plain_path
-from gpuready.variables import read_yaml
+from gpuready.plan.partitions import made_with_scontrol
+from gpuready.variables import Settings, read_yaml
 
 Profile = dict[str, Any]  # includes, variables
 _PLACEHOLDER = re.compile(r"\{([a-z_]+(?::\w+)?)\}")
@@ -20,22 +22,23 @@ _PARTITION_VARIABLES = ("SBATCH_PARTITION", "SALLOC_PARTITION", "SLURM_PARTITION
 _RESERVED = re.compile(r"PATH|IFS|HOME|USER|_\w*|GPUREADY_(DEFAULT\w+|PROFILES|FOLDERS)|SLURMD?_(JOB_\w+|NODENAME)")
 
 
-def partitions(hosts: list[Host], gpus: dict[str, int]) -> dict[str, str]:
+def partitions(settings: Settings, slurm_conf: str) -> dict[str, str]:
     """Return the partition of the modules gpu and multigpu, where Slurm's default one would not do."""
-    settings = next(host for host in hosts if host.control).settings
-    known = sorted(settings["slurm_partitions"], key=lambda partition: not partition["default"])
+    cluster = layout.of_conf(slurm_conf)
+    known = sorted(cluster.partitions, key=lambda name: not cluster.partitions[name].default)
+    passing = layout.of_conf(made_with_scontrol(slurm_conf, "")).partitions  # an admin's, for some purpose
     chosen = {}
     for module, least in (("gpu", 1), ("multigpu", 2)):
-        able = {group for host in hosts if gpus.get(host.name, 0) >= least for group in host.groups}
-        fitting = next((partition for partition in known if able.intersection(partition["groups"])), None)
+        able = {name for name, node in cluster.nodes.items() if node.gres_count("gpu") >= least}
+        fitting = [name for name in known if name not in passing and able.intersection(cluster.partitions[name].nodes)]
         if given := settings[f"profiles_{module}_partition"]:
-            if given not in (names := [partition["name"] for partition in known]):
+            if given not in known:
                 raise InputError(
-                    f"profiles_{module}_partition: there is no partition {given}.{suggestion(given, names)}"
+                    f"profiles_{module}_partition: there is no partition {given}.{suggestion(given, known)}"
                 )
             chosen[module] = given
-        elif fitting and not fitting["default"]:
-            chosen[module] = fitting["name"]
+        elif fitting and not cluster.partitions[fitting[0]].default:
+            chosen[module] = fitting[0]
     return chosen
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from gpuready import hostlist
 from gpuready.errors import InputError
@@ -13,6 +12,7 @@ from gpuready.plan import (
     gres,
     health_role,
     job_files,
+    partitions,
     power_nodes,
     prolog_flags,
     pyxis_role,
@@ -49,7 +49,6 @@ _CGROUP: Options = {
     "ConstrainRAMSpace": "yes",
     "ConstrainSwapSpace": "yes",
 }
-_MEMORY_DEFAULTS = {"defmempercpu", "defmempergpu", "defmempernode"}
 
 
 def plan(hosts: list[Host], records: dict[str, Record]) -> SlurmConfig:
@@ -103,11 +102,13 @@ def plan(hosts: list[Host], records: dict[str, Record]) -> SlurmConfig:
             raise InputError(f"slurm_conf: {key} should be a port number, not {flat[key]!r}.")
 
     node_lines = _folded({records[name].name: (conftext.line(node),) for name, node in nodes.items()})
-    partition_lines = []
-    for partition in settings["slurm_partitions"]:
-        members = [host.name for host in compute if set(host.groups) & set(partition["groups"])]
-        names, sizes = [records[name].name for name in members], [nodes[name] for name in members]
-        partition_lines.append(_partition(partition, names, sizes, not _MEMORY_DEFAULTS & flat.keys()))
+    partition_lines = partitions.lines(
+        settings,
+        {records[name].name: node for name, node in nodes.items()},
+        {records[host.name].name: host.groups for host in compute},
+        head.kept.partitions,
+        share_memory=not partitions.MEMORY_DEFAULTS & flat.keys(),
+    )
     cgroup = {k: str(v).lower() if isinstance(v, bool) else v for k, v in settings["slurm_cgroup_conf"].items()}
     files = {
         "slurm.conf": [*conftext.lines(options), "", *node_lines, "", *partition_lines],
@@ -137,7 +138,7 @@ def _node_options(host: Host, record: Record, planned: gres.Gres) -> Options:
         # Slurm drains a node that reports less than this, and the figure moves a little with each kernel.
         "RealMemory": record.memory_mib * (100 - reserved) // 100,
         "Gres": planned.value or None,
-        "Features": planned.features + host.settings["slurm_node_features"] or None,
+        "Features": list(dict.fromkeys(planned.features + host.settings["slurm_node_features"])) or None,
         "State": "CLOUD" if host.elastic else None,
     }
     return conftext.merge(options, host.settings["slurm_node_options"])
@@ -150,28 +151,3 @@ def _folded(lines_by_node: dict[str, tuple[str, ...]]) -> list[str]:
         groups.setdefault(lines, []).append(node)
     folded = {hostlist.fold(nodes): lines for lines, nodes in groups.items()}
     return [f"NodeName={nodes} {line}" for nodes, lines in folded.items() for line in lines]
-
-
-def _partition(partition: dict[str, Any], names: list[str], nodes: list[Options], share_memory: bool) -> str:
-    given = {str(key).lower(): value for key, value in partition["options"].items()}
-    for key in ("maxtime", "defaulttime"):
-        if isinstance(given.get(key), int):
-            raise InputError(
-                f"Partition {partition['name']}: put {key} in quotes. YAML reads 12:00:00 as 43200, "
-                "which Slurm would take for minutes."
-            )
-    options: Options = {
-        "PartitionName": partition["name"],
-        "Nodes": hostlist.fold(names),
-        "Default": partition["default"] or None,
-    }
-    # Without a default, a job that names no memory takes all of the node's and nothing can run beside it.
-    if nodes and share_memory and not _MEMORY_DEFAULTS & given.keys():
-        options["DefMemPerCPU"] = min(map(_memory_per_cpu, nodes))
-    return conftext.line(conftext.merge(options, partition["options"]))
-
-
-def _memory_per_cpu(node: Options) -> int:
-    sizes = {key.lower(): int(value) for key, value in node.items() if str(value).isdigit()}
-    threads = sizes.get("sockets", 1) * sizes.get("corespersocket", 1) * sizes.get("threadspercore", 1)
-    return max(1, (sizes.get("realmemory", 1) - sizes.get("memspeclimit", 0)) // (sizes.get("cpus") or threads or 1))

@@ -12,6 +12,7 @@ from gpuready.node import pyxis
 from gpuready.plan import (
     accounting_role,
     health_role,
+    ignored_gpus,
     job_files,
     power_save_role,
     site_defaults,
@@ -32,12 +33,14 @@ from gpuready.plan.model import (
     TOPOLOGY_CONF,
     Cluster,
     Host,
+    absent,
     file,
 )
 
 _PIN = "/etc/apt/preferences.d/gpuready-slurm"
 _FOR_CLIENTS = ("slurm.conf", "topology.conf")
 _SLURMD_OPTIONS = "/etc/gpuready/slurmd.env"
+_IGNORED_GPUS_DROP_IN = "/etc/systemd/system/slurmd.service.d/gpuready-ignored-gpus.conf"
 _SLURMD_UNIT = f"""\
 [Unit]
 # A configless node has no slurm.conf to wait for.
@@ -102,6 +105,12 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
             file(SLURMD_DROP_IN, HEADER + _SLURMD_UNIT + _GATE * host.elastic, "slurmd"),
             file(_SLURMD_OPTIONS, f'{HEADER}SLURMD_OPTIONS="{options}"\n', "slurmd"),
         ]
+    record = cluster.records[host.name]
+    if record.ignored_files:
+        files.append({"path": ignored_gpus.COPIES, "state": "directory"})
+        files.append(file(_IGNORED_GPUS_DROP_IN, HEADER + ignored_gpus.slurmd_unit(record), "slurmd"))
+    elif host.compute:
+        files += absent(_IGNORED_GPUS_DROP_IN)
     # A change of these files is what asks for a restart. They wait for a run that has the controller in it,
     # as until then a restart would only fetch the old config.
     for daemon, here in (("slurmctld", host.control), ("slurmd", host.compute)):
@@ -115,6 +124,7 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
         "files": files,
         "steps": [{"do": "pyxis_retire"}] * doubtful,
         "accounting": accounting_role.plan(host, cluster)["applies"],
+        "ignored_devices": [{"device": path, "copy": ignored_gpus.copy_of(path)} for path in record.ignored_files],
         "control": host.control,
         "compute": host.compute,
         "held": host.held,

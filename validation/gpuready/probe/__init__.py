@@ -11,7 +11,20 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from gpuready import serde
-from gpuready.probe import condition, configuration, cpu, gpus, network, platform, rdma, setup, slurm, software, system
+from gpuready.probe import (
+    condition,
+    configuration,
+    controller,
+    cpu,
+    gpus,
+    network,
+    platform,
+    rdma,
+    setup,
+    slurm,
+    software,
+    system,
+)
 from gpuready.probe.machine import TOOL_SECONDS, Machine, Unreadable
 from gpuready.snapshot import Snapshot, declaration
 
@@ -26,7 +39,7 @@ def collect(request: dict[str, Any], machine: Machine | None = None) -> Snapshot
     """Take a snapshot. Every key of the request is optional.
 
     parts: which of PARTS, or platform, to read. sysroot, tool_seconds: see Machine. ignore_gpus: PCI addresses.
-    units: more services to look at. setup: see `setup.describe`.
+    units: more services to look at. setup, controller: see `describe` in those modules.
     paths: paths to inspect. connect: `address:port` targets to try.
     whole_node: this is a job that has every GPU of the node.
     """
@@ -70,6 +83,9 @@ def collect(request: dict[str, Any], machine: Machine | None = None) -> Snapshot
     if "setup" in request:
         with reading("setup"):
             snapshot.setup = setup.describe(machine, request["setup"])
+    if "controller" in request:
+        with reading("controller"):
+            snapshot.controller = controller.describe(machine, request["controller"]["includes"])
     for path in request.get("paths", []):
         with reading(path):
             snapshot.paths[path] = setup.inspect_path(machine, path)

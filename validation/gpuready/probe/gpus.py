@@ -50,6 +50,9 @@ def read(machine: Machine, snapshot: Snapshot, ignore: list[str]) -> None:
     if snapshot.gpus is not None and not VENDORS.keys() & snapshot.unreadable.keys():
         snapshot.devices = [device for device in devices if device.pci_address not in ignored]
     container.drop_the_hosts_gpus(machine, snapshot)
+    # A MIG instance's first file is its GPU's, without which it cannot be used.
+    of_ignored = {device.device_files[0] for device in devices if device.pci_address in ignored and device.device_files}
+    snapshot.ignored_files = sorted(path for path in of_ignored if machine.path(path).exists())
     wanted = [path for device in snapshot.devices or [] for path in device.device_files]
     wanted += [path for driver in snapshot.drivers for path in driver.control_files]
     snapshot.missing_files = [path for path in dict.fromkeys(wanted) if not machine.path(path).exists()]

@@ -30,6 +30,7 @@ def describe(machine: Machine, host: str) -> Slurm | None:
     ours = any(name == "slurmd" and not _in_container(machine, pid) for pid, name in programs.items())
     state = Slurm(slurmd_running=ours, running_steps=running_steps(machine, programs))
     state.sessions = _sessions(machine, programs)
+    state.running_jobs = _running_jobs(machine, programs)
     if machine.live and not state.slurmd_running and machine.optional("/proc/1/comm") is None:  # hidepid
         state.slurmd_running = system.services(machine).get("slurmd", Unit()).active
     if "SLURM_JOB_ID" in os.environ and "SLURMD_NODENAME" in os.environ:
@@ -114,6 +115,11 @@ def _sessions(machine: Machine, programs: dict[str, str]) -> int:
     # One that has ended, and is not yet reaped, has no command line.
     pids = [pid for pid, name in programs.items() if name in ("srun", "salloc")]
     return sum(bool(machine.optional(f"/proc/{pid}/cmdline")) for pid in pids)
+
+
+def _running_jobs(machine: Machine, programs: dict[str, str]) -> list[str]:
+    titles = (machine.optional(f"/proc/{pid}/cmdline") or "" for pid, name in programs.items() if name == "slurmstepd")
+    return sorted({found[1] for title in titles if (found := re.search(r"\[(\d+)\.", title))})
 
 
 def _own_steps(machine: Machine, programs: dict[str, str]) -> int:

@@ -12,6 +12,7 @@ from typing import Any, Optional, cast
 from gpuready import serde
 from gpuready.snapshot.condition import Condition
 from gpuready.snapshot.configuration import Configuration
+from gpuready.snapshot.controller import ControllerView
 from gpuready.snapshot.declaration import Declaration
 from gpuready.snapshot.node_state import NodeState
 
@@ -138,6 +139,7 @@ class Slurm:
     clock_ahead: Optional[list[float]] = None  # of the controller's, in seconds: at least, and at most
     neighbours: list[str] = field(default_factory=list)  # the host names of the next nodes in slurm.conf
     own_steps: int = 0  # of the running steps, the probe's own and those that only carry its job
+    running_jobs: list[str] = field(default_factory=list)  # the ids of the running steps' jobs
     jobs_with_idle_nodes: Optional[list[str]] = None  # asked on the controller, while PrologFlags lacks Alloc
     sessions: int = 0  # srun and salloc processes, whose jobs end with them
 
@@ -253,6 +255,7 @@ class Snapshot:
     devices: Optional[list[Device]] = None
     ignored_gpus: list[Gpu] = field(default_factory=list)  # integrated, or named in gpuready_ignore_gpus
     ignored_first: list[str] = field(default_factory=list)  # those that the runtime counts before a GPU for jobs
+    ignored_files: list[str] = field(default_factory=list)  # the ignored GPUs' device files
     ignored_absent: list[str] = field(default_factory=list)  # named in gpuready_ignore_gpus, and not there
     drivers: list[Driver] = field(default_factory=list)
     missing_files: list[str] = field(default_factory=list)  # device files that should exist and do not
@@ -267,6 +270,7 @@ class Snapshot:
     condition: Optional[Condition] = None
     configuration: Optional[Configuration] = None
     declared: Optional[Declaration] = None  # None also where the roles have not run
+    controller: Optional[ControllerView] = None
     setup: Optional[Setup] = None
     platform: Optional[Platform] = None
     paths: dict[str, Path] = field(default_factory=dict)

@@ -1,0 +1,28 @@
+"""On the controller, fail if a job has been lost since `keep_jobs` took the `census`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gpuready import serde
+from gpuready.actions import Result
+from gpuready.errors import InputError
+from gpuready.job_guard import GuardAction
+from gpuready.plan.job_safety import outcome
+
+
+class ActionModule(GuardAction):
+    def act(self, **arguments: Any) -> Result:
+        if self.checking or not arguments["census"]:
+            return {}
+        live = self.live_slurm()
+        if not live.queue:
+            raise InputError(f"Whether all jobs are still there is not known: {live.view.error}.")
+        min_job_age = re.match(r"\d+", live.view.options.get("minjobage", ""))
+        seconds_remembered = int(min_job_age[0]) if min_job_age and int(min_job_age[0]) else float("inf")
+        before = serde.load(outcome.Census, arguments["census"], "the census")
+        if losses := outcome.losses(before, live.queue, seconds_remembered):
+            heading = "JOBS WERE LOST while this run changed Slurm. Tell their owners."
+            raise InputError("\n".join([heading, *losses, self.journal("slurmctld")]))
+        return {}

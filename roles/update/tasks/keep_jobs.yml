@@ -1,0 +1,7 @@
+---
+- name: Hold slurm.conf against the jobs
+  gpuready.cluster.keep_jobs:
+    config: on_disk
+  register: update_queue
+  when: "'slurm_control' in group_names"
+  any_errors_fatal: true

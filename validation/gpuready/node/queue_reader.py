@@ -1,0 +1,125 @@
+"""Ask the running Slurm what each job depends on."""
+
+from __future__ import annotations
+
+import functools
+import grp
+import os
+import pwd
+import re
+import secrets
+import time
+from typing import Any
+
+from gpuready import serde, slurmtext
+from gpuready.probe import controller
+from gpuready.probe.machine import Machine, Unreadable
+from gpuready.snapshot.controller import Fields, Queue, QueuedJob
+
+# Every release from 21.08 on has these.
+FIELDS = (
+    *("JobId", "ArrayJobId", "HetJobOffset", "BatchFlag", "State", "Reason", "RestartCnt", "Partition", "NodeList"),
+    *("ReqNodes", "NumNodes", "NumCPUs", "MinCPUs", "MinMemory", "tres-alloc", "tres-per-node", "tres-per-socket"),
+    *("tres-per-task", "tres-per-job", "OverSubscribe", "Feature", "Licenses", "Reservation", "Account", "QOS"),
+    *("UserName", "TimeLimit", "EndTime"),
+)
+_NOTHING = ("(null)", "N/A", "n/a")
+_MIB = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
+
+
+def read(machine: Machine, state_directory: str | None) -> Queue:
+    """Jobs that have ended are listed too, for as long as Slurm remembers them."""
+    queue = Queue(asked_at=int(time.time()))
+    separator = f"|x{secrets.token_hex(8)}|"  # users write some fields, and may put anything there
+    form = ",".join(f"{name}:{separator}" for name in FIELDS)
+    shown = machine.run("squeue", "--all", "--states=all", "--noheader", "--noconvert", f"--Format={form}").checked()
+    for row in rows(shown, separator):
+        job = parse_job(row)
+        if job.waiting:
+            job.groups = _groups_of(row["UserName"])
+            job.script_lost = bool(state_directory) and _script_is_lost(row, state_directory or "")
+        queue.jobs.append(job)
+    reservations = controller.show(machine, "--oneliner", "show", "reservations")
+    queue.reservations = controller.records(reservations, "reservationname")
+    return queue
+
+
+def rows(shown: str, separator: str) -> list[Fields]:
+    values = ["" if value.strip() in _NOTHING else value.strip() for value in shown.split(separator)[:-1]]
+    if len(values) % len(FIELDS) or (shown.strip() and not values):
+        raise Unreadable("squeue's output does not have the fields that were asked for")
+    return [dict(zip(FIELDS, values[start : start + len(FIELDS)])) for start in range(0, len(values), len(FIELDS))]
+
+
+def parse_job(row: Fields) -> QueuedJob:
+    per_node = {}
+    for name in ("tres-per-task", "tres-per-socket", "tres-per-node"):  # a node has at least one of each
+        per_node.update(_gres(row[name]))
+    return QueuedJob(
+        id=row["JobId"],
+        state=row["State"],
+        reason=row["Reason"],
+        restarts=_number(row["RestartCnt"]),
+        partitions=row["Partition"].split(","),
+        nodes=slurmtext.expand(row["NodeList"]),
+        required_nodes=slurmtext.expand(row["ReqNodes"]),
+        node_count=max(1, _number(row["NumNodes"])),
+        cpus=_number(row["NumCPUs"]),
+        cpus_per_node=_number(row["MinCPUs"]),
+        memory_mib=_memory_mib(row["tres-alloc"]) if _number(row["MinMemory"]) else 0,
+        gres_per_node=per_node,
+        gres_per_job=_gres(row["tres-per-job"]),
+        exclusive=row["OverSubscribe"] == "NO",
+        features=row["Feature"],
+        licenses=slurmtext.counts(row["Licenses"]),
+        reservation=row["Reservation"],
+        account=row["Account"],
+        qos=row["QOS"],
+        time_limit=row["TimeLimit"],
+        end_time=int(row["EndTime"]) if row["EndTime"].isdigit() else None,
+    )
+
+
+def _number(text: str) -> int:
+    found = re.match(r"\d+", text)
+    return int(found[0]) if found else 0
+
+
+def _memory_mib(tres: str) -> int:
+    found = re.search(r"(?:^|,)mem=([\d.]+)([KMGTP]?)", tres)
+    return int(float(found[1]) * _MIB[found[2] or "M"]) if found else 0
+
+
+def _gres(request: str) -> dict[str, int]:
+    """Releases write gres:gpu:h100:2, gres/gpu:h100:2 or gres/gpu:h100=2, beside other resources such as cpu=4."""
+    wanted = [item[len("gres/") :] for item in request.split(",") if item.startswith(("gres/", "gres:"))]
+    return slurmtext.counts(",".join(wanted))
+
+
+@functools.cache
+def _groups_of(user: str) -> list[str]:
+    try:
+        return [grp.getgrgid(gid).gr_name for gid in os.getgrouplist(user, pwd.getpwnam(user).pw_gid)]
+    except KeyError:
+        return []
+
+
+def _script_is_lost(row: Fields, directory: str) -> bool:
+    """The tasks of an array share a script, and so do the parts of a heterogeneous job."""
+    if not _number(row["BatchFlag"]) or _number(row["HetJobOffset"]):
+        return False
+    numbers = {_number(row["JobId"]), _number(row["ArrayJobId"])}
+    return not any(os.path.isdir(f"{directory}/hash.{number % 10}/job.{number}") for number in numbers)
+
+
+def serve(request: dict[str, Any]) -> dict[str, Any]:
+    for name in [name for name in os.environ if name.startswith(("SQUEUE_", "SCONTROL_"))]:
+        del os.environ[name]
+    machine = Machine(tool_seconds=100)
+    machine.environment = {"SLURM_TIME_FORMAT": "%s"}
+    try:
+        view = controller.describe(machine, request["includes"])
+        queue = None if view.error else read(machine, view.saved.directory if view.saved else None)
+    except Unreadable as error:
+        return {"error": str(error)}
+    return {"view": serde.dump(view), "queue": serde.dump(queue)}

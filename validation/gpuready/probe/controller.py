@@ -1,0 +1,112 @@
+"""The controller's files, its saved state, and what the running slurmctld says of the cluster."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import struct
+import time
+
+from gpuready import slurmtext
+from gpuready.probe import system
+from gpuready.probe.machine import Machine, Unreadable
+from gpuready.snapshot import node_text
+from gpuready.snapshot.controller import ControllerView, Fields, SavedState
+
+UNDO = "/var/lib/gpuready/pending/slurm/undo"
+_DIRECTORY = "/etc/slurm"
+_INCLUDE = re.compile(r"(?im)^[ \t]*include[ \t]+([^\s#]+).*$")
+_DEEPEST_INCLUDE = 10
+_NODE_FIELDS = (
+    *("nodename", "state", "sockets", "corespersocket", "threadspercore", "cputot", "realmemory"),
+    *("availablefeatures", "gres", "gresused", "port"),
+)
+_ROOM_FOR_THE_QUEUE = 1024 * 1024
+
+
+def describe(machine: Machine, includes: list[str]) -> ControllerView:
+    asked_at = int(time.time())
+    view = ControllerView(asked_at)
+    try:
+        _ask(machine, view)
+    except Unreadable as error:
+        view = ControllerView(asked_at, error=str(error))
+    files = _Files(machine, os.path.dirname(view.options.get("slurm_conf", "")) or _DIRECTORY)
+    view.slurm_conf, view.gres_conf = files.whole("slurm.conf") or "", files.whole("gres.conf") or ""
+    view.earlier_slurm_conf, view.earlier_gres_conf = files.earlier("slurm.conf"), files.earlier("gres.conf")
+    view.includes = {name: text for name in includes if (text := files.whole(name)) is not None}
+    if view.slurm_conf or view.options:
+        options = view.options or slurmtext.conf_options(view.slurm_conf)
+        view.saved = _saved_state(machine, options.get("statesavelocation", "/var/spool"))
+    return view
+
+
+def show(machine: Machine, *words: str) -> str:
+    return machine.run("scontrol", "--all", *words).checked()
+
+
+def records(shown: str, key: str) -> dict[str, Fields]:
+    """Return the partitions or reservations of `scontrol --oneliner show`, by name."""
+    found = (slurmtext.pairs(line) for line in shown.splitlines())
+    return {fields[key]: fields for fields in found if key in fields}
+
+
+def _ask(machine: Machine, view: ControllerView) -> None:
+    # scontrol takes many seconds to give up on a controller that is not there.
+    if "slurmctld" not in system.process_names(machine).values():
+        raise Unreadable("slurmctld is not running")
+    config = machine.run("scontrol", "show", "config")
+    if "Configuration data" not in config.stdout:
+        raise Unreadable(config.complaint())
+    view.options = {key.lower(): value for key, value in re.findall(r"(?m)^(\w+) += (.*)$", config.stdout)}
+    nodes = node_text.list_nodes(lambda *options: show(machine, "--details", *options, "show", "nodes"))
+    view.nodes = {name: {key: node[key] for key in _NODE_FIELDS if key in node} for name, node in nodes.items()}
+    view.partitions = records(show(machine, "--oneliner", "show", "partitions"), "partitionname")
+
+
+class _Files:
+    def __init__(self, machine: Machine, directory: str) -> None:
+        self.machine, self.directory = machine, directory
+        main = machine.optional(f"{directory}/slurm.conf") or ""
+        self.cluster_name = slurmtext.conf_options(main).get("clustername", "")
+
+    def whole(self, name: str, depth: int = 0) -> str | None:
+        path = os.path.join(self.directory, name.replace("%c", self.cluster_name))
+        text = self.machine.optional(path)
+        if text is None or depth > _DEEPEST_INCLUDE:
+            return None
+        return _INCLUDE.sub(lambda line: self.whole(line[1], depth + 1) or "", text) + "\n"
+
+    def earlier(self, name: str) -> str | None:
+        return self.whole(f"{UNDO}/{undo_name(os.path.join(self.directory, name))}")
+
+
+def undo_name(path: str) -> str:
+    """Return what the `files` module calls its copy of a file."""
+    return hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()
+
+
+def _saved_state(machine: Machine, directory: str) -> SavedState:
+    # First through a tool with a deadline, since the directory is often a network mount.
+    path = machine.path(directory)
+    names = machine.run("ls", "-A", "--", str(path)).stdout.split()
+    saved = SavedState(directory, used="clustername" in names or "job_state" in names)
+    queue_file = next((path / name for name in ("job_state", "job_state.old") if name in names), None)
+    if queue_file:
+        start = machine.run("od", "-An", "-v", "-tx1", "-N256", "--", str(queue_file)).stdout
+        saved.last_job_id, saved.has_jobs = _queue_header(bytes.fromhex(start))
+    if names:
+        space = os.statvfs(path)
+        saved.writable = space.f_frsize * space.f_bavail >= _ROOM_FOR_THE_QUEUE and os.access(path, os.W_OK)
+    return saved
+
+
+def _queue_header(start: bytes) -> tuple[int | None, bool]:
+    """job_state starts with a string, the protocol's version, a time, the last job id and another time."""
+    try:
+        (length,) = struct.unpack_from(">I", start)
+        header = struct.Struct(f">I{length}xHQIQ")
+        return header.unpack_from(start)[3], len(start) > header.size
+    except struct.error:
+        return None, False
