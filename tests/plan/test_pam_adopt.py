@@ -14,6 +14,7 @@ RED_HAT = {
 }
 DEBIAN = {SSHD: "@include common-session\n", "/etc/pam.d/common-session": "session optional\tpam_systemd.so \n"}
 DIRECT = {SSHD: "account required pam_unix.so\nsession optional pam_systemd.so\n#session optional pam_systemd.so\n"}
+ODD_BYTES = {SSHD: f"# M\udcfcller\r\n# off:\x0cauth sufficient pam_permit.so\n{DIRECT[SSHD]}"}
 
 
 def applied(texts, **given):
@@ -25,7 +26,7 @@ def applied(texts, **given):
     return {path: text for path, text in after.items() if text is not None}
 
 
-@pytest.mark.parametrize("texts", [RED_HAT, DEBIAN, DIRECT])
+@pytest.mark.parametrize("texts", [RED_HAT, DEBIAN, DIRECT, ODD_BYTES])
 def test_it_stays_as_it_is_and_comes_off_whole(texts):
     once = applied(texts)
     assert "pam_systemd.so" in once["/etc/pam.d/gpuready-logind"]
@@ -127,12 +128,11 @@ def test_a_sites_own_use_of_the_module_is_left_alone(tmp_path):
     assert planned(tmp_path, {SSHD: "#account required pam_slurm_adopt.so\n"})["applies"]
 
 
-@pytest.mark.parametrize("texts", [{}, {SSHD: "# caf\ufffd\naccount required pam_unix.so\n"}])
-def test_a_stack_that_cannot_be_edited_is_a_warning(tmp_path, texts):
-    plan = planned(tmp_path, texts)
+def test_a_missing_stack_is_a_warning(tmp_path):
+    plan = planned(tmp_path, {})
     assert (plan["applies"], "stays open" in plan["warnings"][0]) == (False, True)
-    with pytest.raises(InputError, match="is missing, or"):
-        planned(tmp_path, texts, pam_adopt_enabled=True)
+    with pytest.raises(InputError, match="is missing"):
+        planned(tmp_path, {}, pam_adopt_enabled=True)
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,7 @@ def test_a_loaded_module_keeps_its_image(lab, image_versions):
         image, module = {"name": "tiny", "source": str(file)}, {"name": "tiny", "version": "1", "image": "tiny"}
         lab.play("--tags=images,environments", "--limit=ctl,nv1", images_list=[image], environments_list=[module])
 
-    show = "srun -w nv1 in-image sh -c 'read number </version; echo $number' 2>/dev/null"
+    show = "srun -w nv1 in-image sh -c 'read number </version; echo $number' </dev/null 2>/dev/null"
     install(image_versions[0])
     loaded = lab.sh("ctl", "module load tiny; declare -p PATH ${!GPUREADY_IMAGE@}", "researcher")
     install(image_versions[1])

@@ -27,6 +27,9 @@
 - name: Keep Ansible's user able to log in, with ssh keys in /etc/ssh/gpuready-keys if the new home lacks them
   gpuready.cluster.keep_login:
     mounts: "{{ shared_storage_plan.coming }}"
+  register: shared_storage_login
+  retries: "{{ 8 if 'slurm_elastic' in group_names else 0 }}"  # as for the mount below
+  until: shared_storage_login is not failed
 
 - name: Unmount what has changed or gone
   gpuready.cluster.mounts:

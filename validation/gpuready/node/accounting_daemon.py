@@ -12,7 +12,7 @@ from collections.abc import Callable
 from itertools import count
 
 from gpuready.errors import InputError
-from gpuready.node import daemons
+from gpuready.node import daemons, site_files
 from gpuready.node.managed import MANAGED
 from gpuready.node.work import Work
 from gpuready.probe.machine import Machine
@@ -225,7 +225,7 @@ def _unit(machine: Machine, name: str, key: str) -> str:
 
 
 def _text(machine: Machine, path: str) -> str:
-    return machine.path(path).read_text("utf-8", "surrogateescape") if machine.path(path).exists() else ""
+    return site_files.read(machine.path(path))
 
 
 def _hidden(text: str) -> str:

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from gpuready.errors import InputError
+from gpuready.node import site_files
 from gpuready.node.pam import EARLIER_JOBS
 from gpuready.plan import prolog_flags, slurm_packages, systems
 from gpuready.plan.model import HEADER, MANAGED, Cluster, Host, absent, file
@@ -34,7 +35,7 @@ def evidence(host: Host) -> dict[str, list[str]]:
 def plan(host: Host, cluster: Cluster | None = None) -> dict[str, Any]:
     """`files` are written and tried before `switch` puts them to use, or takes them away."""
     settings, now = host.settings, host.setup.texts.get(SSHD, "")
-    theirs = "".join(line.removeprefix(_THEIRS) for line in now.splitlines(True) if _OURS not in line)
+    theirs = "".join(line.removeprefix(_THEIRS) for line in site_files.lines(now) if _OURS not in line)
     if not prolog_flags.guards_ssh(host):
         return _removal(host, theirs)
     for name in (*settings["pam_adopt_admin_users"], *settings["pam_adopt_admin_groups"]):
@@ -48,8 +49,8 @@ def plan(host: Host, cluster: Cluster | None = None) -> dict[str, Any]:
             return {**_removal(host, theirs), "lacks_contain": True}
         # A run without the controller may not know its flags, and must not open a node for that.
         return {"applies": False, "lacks_contain": not closed}
-    if not theirs or not _is_plain_text(host):
-        reason = f"{SSHD} is missing, or it or a file that it includes is not UTF-8."
+    if not theirs:
+        reason = f"{SSHD} is missing."
         if insists:
             raise InputError(f"pam_adopt_enabled: {reason}")
         return {"applies": False, "warnings": [f"{host.name} stays open to ssh from users with no job. {reason}"]}
@@ -100,11 +101,6 @@ def _site_has_its_own(host: Host) -> bool:
     return any(_SITES_MODULE.search(text) for text in _stacks(host))
 
 
-def _is_plain_text(host: Host) -> bool:
-    """Bytes that the probe could not decode would not be written back as they were."""
-    return not any(re.search("[\ufffd\ud800-\udfff]", text) for text in _stacks(host))
-
-
 def _packages(host: Host) -> list[str]:
     """Name the module of the very Slurm that is installed: a newer one would bring a new slurmd with it."""
     if given := host.settings["pam_adopt_package"]:
@@ -148,7 +144,7 @@ def _sshd(theirs: str, texts: dict[str, str]) -> tuple[str, list[dict[str, Any]]
     # First, or a `sufficient` line such as SSSD's pam_localuser would let users in before it.
     lines, files = [f"account include {SERVICE}{_OURS}"], {}
     substack, skip = f"session substack {_LOGIND}", "session [default=done] pam_permit.so"
-    for line in theirs.splitlines():
+    for line in theirs.removesuffix("\n").split("\n"):  # as PAM splits it
         include = _INCLUDE.match(line)
         shared = texts.get(f"/etc/pam.d/{include[1]}", "") if include else ""
         if found := _PAM_SYSTEMD.search(shared or line):
