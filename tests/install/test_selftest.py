@@ -56,7 +56,7 @@ def offline():
 
 @pytest.mark.slow
 def test_make_test_gpu_offline_from_a_fresh_copy(offline, simulate, torch_python, tmp_path):
-    """PyTorch's Python has none of our dependencies but Jinja2, and is not the first on PATH."""
+    """The first Python on PATH has neither PyTorch nor any of our dependencies."""
     checkout, machine = copy_checkout(tmp_path / "copy"), simulate(gpus=1)
     (tmp_path / "bin").mkdir()
     (tmp_path / "bin/python").write_text(f'#!/bin/sh\nexec {torch_python} "$@"\n')
@@ -77,8 +77,8 @@ def test_make_test_gpu_offline_from_a_fresh_copy(offline, simulate, torch_python
     assert "<nvidia_smi_log" in files["vendor/nvidia-smi_q_x.txt"]
     assert files["vendor/dmesg.txt"] == "NVRM: loading for REMOVED\n"
     assert not [name for name, text in files.items() if "hf_0123456789" in text]
-    assert [json.loads(files[f"{level}.json"])["level"] for level in ("quick", "smoke", "burn-in")]
-    assert "job.single_node" in files["burn-in.html"]
+    for level in ("quick", "smoke", "burn-in"):
+        assert json.loads(files[f"{level}.json"])["level"] == level
     assert not (checkout / ".venv").exists()
 
 
@@ -101,6 +101,7 @@ def test_nothing_starts_on_a_gpu_that_someone_uses(simulate, tmp_path, capsys):
     options = [f"--sysroot={machine.root}", f"--python={machine.root}/bin/python", f"--archive={tmp_path}/a.tar.gz"]
     assert cli.main(["selftest", *options]) == 1
     assert "GPUs are in use" in capsys.readouterr().out
+    assert "gpu.driver" in contents(tmp_path / "a.tar.gz")["quick.html"]
     assert (tmp_path / "starts").read_text() == "started\n"  # to ask whether it has PyTorch
 
 
@@ -143,6 +144,12 @@ def test_no_step_passes_when_python_only_crashes(bench, step):
 def test_a_busy_gpu_that_the_check_misses_is_a_failure(bench):
     fake_python(bench, """case $GPUREADY_PROGRAM in *holding*) echo 'GPUREADY {"record": "holding"}'; cat ;; esac""")
     assert next(steps.busy_gpu(bench)).status == steps.FAILED
+
+
+@pytest.mark.slow
+def test_a_check_that_breaks_off_after_its_report_is_a_failure(bench):
+    with pytest.raises(StepError, match="broke off with exit status 2"):
+        bench.check("quick", 600, "--level=quick", "--junit=/dev/full")
 
 
 def test_a_command_that_hangs_is_ended_with_its_children(bench):

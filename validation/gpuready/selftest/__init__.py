@@ -1,1 +1,1 @@
-"""gpuready against one machine's real GPUs. It needs only the standard library, and what PyTorch brings."""
+"""gpuready against one machine's real GPUs. It needs only the standard library."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import json
 import os
 import signal
@@ -71,6 +72,8 @@ class Bench:
         report = self.folder / f"{name}.json"
         argv = [sys.executable, "-c", _GPUREADY, str(Path(gpuready.__file__).absolute().parents[1]), "check", *options]
         argv.append(f"--json={report}")
+        if importlib.util.find_spec("jinja2"):  # PyTorch brings it, but we may be running in another Python
+            argv.append(f"--html={self.folder / name}.html")
         if self.python:
             argv.append(f"--python={self.python}")
         if self.sysroot:
@@ -78,9 +81,10 @@ class Bench:
         if self.simulated:
             argv.append("--simulated")
         status = self.run(name, argv, seconds, variables)
-        if not report.exists():
-            raise StepError(f"`gpuready check` wrote no report, and exited with {status}: {self.last_line(name)}")
-        return dict(json.loads(report.read_text("utf-8")))
+        written: dict[str, Any] = json.loads(report.read_text("utf-8")) if report.exists() else {}
+        if not written or (written["verdict"] == "ready") != (status == 0):
+            raise StepError(f"`gpuready check` broke off with exit status {status}: {self.last_line(name)}")
+        return written
 
     def program(self, file: str) -> tuple[list[str], dict[str, str]]:
         """Return the command line and the variables that run one of the jobs' programs as a single rank."""

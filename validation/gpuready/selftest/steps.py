@@ -37,7 +37,7 @@ def quick(bench: Bench) -> Iterator[Outcome]:
 
 
 def smoke(bench: Bench) -> Iterator[Outcome]:
-    report = bench.check("smoke", _SMOKE_SECONDS, "--level=smoke", "--time-limit=2", _page(bench, "smoke"))
+    report = bench.check("smoke", _SMOKE_SECONDS, "--level=smoke", "--time-limit=2")
     yield _nothing_blocks(report)
     yield _checks_pass(report, "one process trains", "job.single_gpu")
     yield _checks_pass(report, "torchrun trains", "job.single_node")
@@ -45,7 +45,7 @@ def smoke(bench: Bench) -> Iterator[Outcome]:
 
 
 def burn_in(bench: Bench) -> Iterator[Outcome]:
-    options = ("--level=burn-in", f"--time={bench.burn_in_seconds}s", "--time-limit=2", _page(bench, "burn-in"))
+    options = ("--level=burn-in", f"--time={bench.burn_in_seconds}s", "--time-limit=2")
     report = bench.check("burn-in", float("inf"), *options)
     yield _nothing_blocks(report)
     yield _checks_pass(report, "the load runs and gives right numbers", "load.job", "load.numbers")
@@ -101,10 +101,6 @@ def nccl_failure(bench: Bench) -> Iterator[Outcome]:
         yield Outcome(FAILED, claim, f"no warning of NCCL's is about the interface: {_first_error(run)}")
     else:
         yield Outcome(PASSED, claim, next(line for line in warnings if "interface" in line))
-
-
-def _page(bench: Bench, name: str) -> str:
-    return f"--html={bench.folder / name}.html"
 
 
 def _train_with(bench: Bench, name: str, **settings: str) -> Run:
