@@ -1,0 +1,116 @@
+---
+# Which scenarios CI runs. docs/develop.md explains the choice.
+# All times are minutes on two idle cores. A runner may be half as fast, and CI is stopped after 90 minutes.
+budget_minutes: 41
+# From a clean clone to the first scenario: the tools, lint, the unit tests, and converging the shared lab.
+setup_minutes: 9
+
+# They run in this order.
+#   shared  It starts from the converged default lab, and leaves it as it found it. The others start their own labs.
+#   ci      `always`; `never`, if it depends on what changes from day to day; otherwise it is chosen by `paths`.
+scenarios:
+  default: {minutes: 2, shared: true, ci: always}
+  job_safety: {minutes: 7, shared: true, ci: always}
+  update: {minutes: 4, shared: true, ci: always}
+  membership: {minutes: 3, shared: true, ci: always}
+  diagnosis: {minutes: 5, shared: true, ci: always}
+  storage: {minutes: 3, shared: true}
+  changes: {minutes: 5, shared: true}
+  software: {minutes: 5, shared: true, ci: always}
+  first_run: {minutes: 3}
+  faults: {minutes: 6}
+  hardware: {minutes: 3}
+  site: {minutes: 2}
+  single: {minutes: 3}
+  debian12: {minutes: 6}
+  installed: {minutes: 7}
+  nvidia: {minutes: 6}
+  rocm: {minutes: 4}
+  vendors: {minutes: 15}
+  isolation: {minutes: 30}
+  accounting: {minutes: 6}
+  monitoring: {minutes: 6}
+  upgrade_driver: {minutes: 6}
+  upgrade_refused: {minutes: 2}
+  upgrade: {minutes: 3, ci: never}
+  elastic: {minutes: 6}
+  slinky: {minutes: 1}
+  slinky-pods: {minutes: 5}
+  awkward: {minutes: 6}
+  ansible-versions: {minutes: 6}
+  upstream: {minutes: 30, ci: never, test_all: false}  # needs the vendors' own repositories
+
+# A changed file concerns the scenarios of the first row that it matches. `*` also matches `/`.
+# A file under molecule/NAME concerns NAME.
+paths:
+  "*.md": []
+  "tests/slinky/*": [slinky]
+  "tests/install/*": [installed]
+  "tests/*": []
+
+  "roles/accounting/*": [accounting]
+  "roles/apptainer/*": [software]
+  "roles/base/*": [storage, first_run, site, awkward]
+  "roles/driver/*": [vendors, nvidia, rocm, upgrade_driver]
+  "roles/enroot/*": [software]
+  "roles/environments/*": [software]
+  "roles/health/*": [diagnosis]
+  "roles/images/*": [software, storage]
+  "roles/membership/*": [membership]
+  "roles/monitoring/*": [monitoring]
+  "roles/nvidia/*": [nvidia, vendors, upstream]
+  "roles/pam_adopt/*": [changes]
+  "roles/power_save/*": [elastic]
+  "roles/preflight/*": [first_run, faults, awkward]
+  "roles/profiles/*": [software]
+  "roles/pyxis/*": [software]
+  "roles/rdma/*": [rocm]
+  "roles/rocm/*": [rocm, vendors, upstream]
+  "roles/shared_storage/*": [storage]
+  "roles/slinky/*": [slinky, slinky-pods]
+  "roles/slurm/*": [job_safety, changes, first_run, faults, site, single, debian12]
+  "roles/update/*": [update, upgrade_driver, upgrade_refused, upgrade]
+
+  # The roles' code in plugins/ and validation/, and their playbooks.
+  "*accounting*": [accounting]
+  "*slinky*": [slinky, slinky-pods]
+  "*/pods.py": [slinky-pods]
+  "*/helm.py": [slinky]
+  "*monitoring*": [monitoring]
+  "validation/gpuready/metrics/*": [monitoring]
+  "*power*": [elastic]
+  "*elastic*": [elastic]
+  "*storage*": [storage]
+  "*/mounts.py": [storage]
+  "*/pam*": [changes]
+  "*upgrade*": [upgrade_refused, upgrade]
+  "*update*": [update, upgrade_driver]
+  "*nvidia*": [nvidia, vendors, upstream]
+  "*rocm*": [rocm, vendors, upstream]
+  "*rdma*": [rocm]
+  "*driver*": [vendors, nvidia, rocm, upgrade_driver]
+  "*/gres.py": [hardware]
+  "*/topology.py": [changes]
+  "*job_safety*": [job_safety, changes]
+  "*/keep_jobs.py": [job_safety, changes]
+  "*slurm*": [changes, faults, hardware, site, single, debian12]
+  "validation/gpuready/health/*": [diagnosis]
+  "validation/gpuready/checks/*": [diagnosis, faults]
+  "validation/gpuready/probe/*": [diagnosis, hardware]
+  "validation/gpuready/jobs/*": [faults, isolation, single]
+  "validation/gpuready/fleet/*": [faults, awkward]
+  "validation/gpuready/report/*": [default]
+  "validation/gpuready/lab/*": [hardware, single, debian12, vendors]
+  "validation/gpuready/node/*": [software, site, vendors]
+  "validation/gpuready/plan/*": [first_run, site, faults]
+  "*/installed.py": [installed]
+  "plugins/*": [first_run, awkward, ansible-versions]
+  "playbooks/*": [first_run, installed, ansible-versions]
+  "validation/*": [installed, faults, awkward]
+
+  "site.yml": [installed]
+  "ansible.cfg": [installed]
+  "meta/*": [installed, ansible-versions]
+  "pyproject.toml": [installed, ansible-versions]
+  "requirements.lock": [installed, ansible-versions]
+  "molecule/common/*": [single, debian12]
