@@ -40,6 +40,6 @@ def test_users_get_into_their_jobs_alone_and_admins_anywhere(lab, job):
     finally:
         lab.sh("amd1", "systemctl start munge slurmd")
 
-    lab.play(TAGS, pam_adopt_enabled=False)
+    lab.play("--tags=pam_adopt", "--limit=amd1", pam_adopt_enabled=False)
     assert lab.sh("amd1", "cat /etc/pam.d/sshd") == before
     assert ssh(lab, "researcher", "amd1").returncode == 0

@@ -33,12 +33,9 @@ def admins_job(lab):
 def test_a_removed_gpu_fails_its_node_and_is_not_adopted(lab):
     config = lab.sh("ctl", "cat /etc/slurm/slurm.conf /etc/slurm/gres.conf")
     record = (lab.state / "hardware/nv2.json").read_text()
-    with broken(
-        lab,
-        "nv2",
-        f"mv {CARD} /root/card; mv /dev/nvidia0 /dev/gone",
-        f"mv /root/card {CARD}; mv /dev/gone /dev/nvidia0",
-    ):
+    remove = f"mv {CARD} /root/card; mv /dev/nvidia0 /dev/gone"
+    put_back = f"mv /root/card {CARD}; mv /dev/gone /dev/nvidia0"
+    with lab.health_check_held("nv2"), broken(lab, "nv2", remove, put_back):
         problems = lab.check()["problems"]
         assert {host for _, host in problems} == {"nv2"}
         assert problems["gpu.pci", "nv2"]["message"] == "1 GPU on the PCI bus, 2 declared"
