@@ -24,6 +24,7 @@ def new_machine(lab):
     lab.containers.add(node, address, old["ImageName"], lab.folder / "keys", "nv2")
     podman("start", container)
     lab.until("nv2", "systemctl is-system-running | grep -qE 'running|degraded'")
+    lab.on_each(("ctl", "nv1", "amd1", "amd2"), lambda peer: lab.sh(peer, "ip neighbour flush all"))  # a new MAC
 
 
 def state(lab, node):
