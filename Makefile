@@ -1,9 +1,7 @@
 # Every target sets up what it needs, in .venv and .tools.
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
-# Run by `make test-all`, after the default one.
-SCENARIOS := faults hardware site single debian12 installed nvidia rocm vendors software diagnosis isolation \
-	changes accounting monitoring update upgrade_driver upgrade_refused upgrade elastic slinky slinky-pods \
-	awkward ansible-versions
+# What `make test` runs last. molecule/scenarios.yml lists them all.
+SCENARIOS := default
 
 .PHONY: demo test check test-all test-vm test-gpu zipapp bench setup lock docs ruff imports types ansible-lint unit-fast
 
@@ -13,12 +11,12 @@ demo: setup  ## start the lab, prepare it, validate it, and leave it up
 check: setup  ## lint, types, imports and the quick unit tests; no containers
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync ansible-lint unit-fast types ruff imports
 
-test: check .tools/pythons .tools/browser .tools/helm  ## that, the slow unit tests and the default molecule scenario
-	.venv/bin/pytest -q -m slow
-	@scripts/scenarios default
-
-test-all: test  ## everything that needs no GPU
+test: check .tools/pythons .tools/browser .tools/helm  ## that, the slow unit tests and the molecule SCENARIOS
+	.venv/bin/pytest -q -m slow --numprocesses=2 --dist=loadfile
 	@scripts/scenarios $(SCENARIOS)
+
+test-all:  ## everything that needs no GPU
+	@$(MAKE) --no-print-directory test SCENARIOS=all
 
 test-vm: setup  ## in QEMU guests: cgroup v2, NFS and a real reboot
 	@scripts/test-vm
