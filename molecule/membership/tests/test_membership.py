@@ -8,7 +8,10 @@ from gpuready.lab import layout
 from gpuready.lab.podman import inspect, podman
 
 ADD, REMOVE = "playbooks/add_node.yml", "playbooks/remove_node.yml"
-LISTING = "find /etc /var/lib/gpuready /opt ! -name 'health-*' ! -type d -printf '%p %T@\\n' | sort | md5sum"
+# The health check writes its files, and so changes their directory's time, whenever Slurm runs it.
+LISTING = r"""
+find /etc /var/lib/gpuready /opt ! -name 'health-*' \( -type d -print -o -printf '%p %T@\n' \) | sort | md5sum
+"""
 
 
 @pytest.fixture(scope="module")

@@ -136,6 +136,8 @@ def site(lab):
         lab.sh("ctl", "ln -sfn /sw/gpuready/envs/pytorch-2* /sw/lab-torch")
         yield site
     finally:
+        lab.sh("ctl", "scancel -u researcher")  # a job would keep the partition `training` from going
+        lab.until("ctl", 'test -z "$(squeue -ah)"')
         lab.run("rm", "-rf", lab.state / "images.json", *(set(lab.folder.iterdir()) - files))
         lab.sh("ctl", REMOVE_WHAT_IS_NEW)  # first, as it is the one to empty the shared directories
         lab.on_each(NODES[1:], lambda node: lab.sh(node, REMOVE_WHAT_IS_NEW))
