@@ -17,7 +17,7 @@ LISTS = """
 cd /var/lib/gpuready-lab
 packages() { dpkg-query -W -f '${Package}\\n' | sort -u; }
 paths() {
-    { find /etc /opt/gpuready /usr/local /srv /var/lib/gpuready; find /sw /home -maxdepth 3; } 2>/dev/null | sort
+    { find /etc /opt/gpuready /usr/local /srv /var/lib/gpuready || true; find /sw /home -maxdepth 3; } | sort
 }
 """
 NOTE_WHAT_IS_THERE = f"{LISTS}packages >packages-before; paths >paths-before"
