@@ -11,7 +11,7 @@ import yaml
 SCENARIO = Path(__file__).parents[1]
 IMAGES = "/opt/gpuready/images"
 NODES = ("ctl", "nv1", "nv2", "amd1", "amd2")
-TAGS = "--tags=slurm,apptainer,enroot,pyxis,images,profiles,environments"
+TAGS = "--tags=base,slurm,apptainer,enroot,pyxis,images,profiles,environments"
 # No role uninstalls, so what the site adds is told from lists of what was there.
 LISTS = """
 cd /var/lib/gpuready-lab
