@@ -61,15 +61,15 @@ def test_a_reboot_that_goes_wrong_stops_the_others(lab):
             lab.sh(node, "rm /usr/sbin/update-grub")
 
 
-def test_slurm_does_not_write_over_a_drain_when_the_gpu_count_changes(lab):
-    """nv1 has an admin's drain and nv2 gets the role's."""
-    run = ("--tags=nvidia,slurm",)
-    lab.sh("ctl", "scontrol update nodename=nv1 state=drain reason='fan swap'")
-    since = lab.sh("ctl", "date +%s")
+def test_slurm_does_not_write_over_a_drain_when_the_gpu_count_rises(lab):
+    one_gpu = "{{ ['Name=gpu Type=h100 File=/dev/nvidia0'] if inventory_hostname is match('nv') else [] }}"
     try:
-        lab.play(*run, nvidia_mig={"all": ["3g.40gb", "1g.10gb"]})
-        assert (state(lab, "nv1"), state(lab, "nv2").split()[0]) == ("drained fan swap", "idle")
-        assert "state to INVAL" not in lab.sh("ctl", f"journalctl -u slurmctld --since @{since}")
+        lab.play("--tags=slurm", slurm_gres_lines=one_gpu)
+        lab.sh("ctl", "scontrol update nodename=nv1 state=drain reason='fan swap'")
+        lab.sh("ctl", "scontrol update nodename=nv2 state=drain reason='gpuready maintenance: partition the GPUs'")
+        since = lab.sh("ctl", "date +%s")
     finally:
-        lab.play(*run, nvidia_mig={"all": []})
-        lab.play(*run)
+        play = lab.play("--tags=slurm")
+    assert {host for task, host in play.changes if "Stop slurmd" in task} == {"nv1", "nv2"}
+    assert (state(lab, "nv1"), state(lab, "nv2")) == ("drained fan swap", "idle none")
+    assert "state to INVAL" not in lab.sh("ctl", f"journalctl -u slurmctld --since @{since}")
