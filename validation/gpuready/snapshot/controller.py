@@ -35,6 +35,7 @@ class ControllerView:
     options: Fields = field(default_factory=dict)
     nodes: dict[str, Fields] = field(default_factory=dict)
     partitions: dict[str, Fields] = field(default_factory=dict)
+    jobs_with_idle_nodes: list[str] = field(default_factory=list)  # asked while PrologFlags lacks Alloc
 
 
 @dataclass
