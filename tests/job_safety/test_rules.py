@@ -64,6 +64,7 @@ CASES = [
     ("ClusterName=c", "ClusterName=c\nNamespaceType=namespace/tmpfs", runs(), waits(), "A change of JobContainerType"),
     ("ClusterName=c", "ClusterName=c\nJobAcctGatherParams=OverMemoryKill", runs(), waits(), "OverMemoryKill"),
     ("ClusterName=c", "ClusterName=c\nStateSaveLocation=/s", waits(), QueuedJob("7", "COMPLETED"), "A change of State"),
+    (B, f"{B}\nPrologFlags=X11", runs(has_idle_node=True), runs(), "PrologFlags would get Alloc"),
     ("OverTimeLimit=60", "", runs(end_time=NOW - 5), runs(end_time=NOW + 9999), "OverTimeLimit would be shorter"),
     ("ResvOverRun=10", "", runs(reservation="r"), runs(), "ResvOverRun would be shorter"),
     (END, "QOS=short", runs(), runs(partitions=["b"]), "The partition a would get the QOS short"),

@@ -12,32 +12,34 @@ import time
 from typing import Any
 
 from gpuready import serde, slurmtext
-from gpuready.probe import controller
+from gpuready.probe import allocations, controller
 from gpuready.probe.machine import Machine, Unreadable
-from gpuready.snapshot.controller import Fields, Queue, QueuedJob
+from gpuready.snapshot.controller import ControllerView, Fields, Queue, QueuedJob
 
 # Every release from 21.08 on has these.
 FIELDS = (
     *("JobId", "ArrayJobId", "HetJobOffset", "BatchFlag", "State", "Reason", "RestartCnt", "Partition", "NodeList"),
     *("ReqNodes", "NumNodes", "NumCPUs", "MinCPUs", "MinMemory", "tres-alloc", "tres-per-node", "tres-per-socket"),
     *("tres-per-task", "tres-per-job", "OverSubscribe", "Feature", "Licenses", "Reservation", "Account", "QOS"),
-    *("UserName", "TimeLimit", "EndTime"),
+    *("UserName", "TimeLimit", "EndTime", "JobArrayId"),
 )
 _NOTHING = ("(null)", "N/A", "n/a")
 _MIB = {"K": 1 / 1024, "M": 1, "G": 1024, "T": 1024**2, "P": 1024**3}
 
 
-def read(machine: Machine, state_directory: str | None) -> Queue:
+def read(machine: Machine, view: ControllerView) -> Queue:
     """Jobs that have ended are listed too, for as long as Slurm remembers them."""
     queue = Queue(asked_at=int(time.time()))
     separator = f"|x{secrets.token_hex(8)}|"  # users write some fields, and may put anything there
     form = ",".join(f"{name}:{separator}" for name in FIELDS)
     shown = machine.run("squeue", "--all", "--states=all", "--noheader", "--noconvert", f"--Format={form}").checked()
+    idle = set() if "Alloc" in view.options.get("prologflags", "") else set(allocations.jobs_with_idle_nodes(machine))
     for row in rows(shown, separator):
         job = parse_job(row)
-        if job.waiting:
+        job.has_idle_node = row["JobArrayId"] in idle
+        if job.waiting and view.saved:
             job.groups = _groups_of(row["UserName"])
-            job.script_lost = bool(state_directory) and _script_is_lost(row, state_directory or "")
+            job.script_lost = _script_is_lost(row, view.saved.directory)
         queue.jobs.append(job)
     reservations = controller.show(machine, "--oneliner", "show", "reservations")
     queue.reservations = controller.records(reservations, "reservationname")
@@ -119,7 +121,7 @@ def serve(request: dict[str, Any]) -> dict[str, Any]:
     machine.environment = {"SLURM_TIME_FORMAT": "%s"}
     try:
         view = controller.describe(machine, request["includes"])
-        queue = None if view.error else read(machine, view.saved.directory if view.saved else None)
+        queue = None if view.error else read(machine, view)
     except Unreadable as error:
         return {"error": str(error)}
     return {"view": serde.dump(view), "queue": serde.dump(queue)}

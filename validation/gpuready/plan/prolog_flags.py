@@ -19,6 +19,10 @@ def contains(options: dict[str, str]) -> bool:
     return bool(_flags(options.get("prologflags", "")) & _IMPLY_CONTAIN)
 
 
+def allocates(options: dict[str, str]) -> bool:
+    return bool(_flags(options.get("prologflags", "")) & _IMPLY_ALLOC)
+
+
 def guards_ssh(host: Host) -> bool:
     """Users log in to a login node with no job."""
     return host.settings["pam_adopt_enabled"] is not False and host.compute and not (host.login or host.control)

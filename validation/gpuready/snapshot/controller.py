@@ -62,6 +62,7 @@ class QueuedJob:
     groups: list[str] = field(default_factory=list)  # its user's
     time_limit: str = "UNLIMITED"
     end_time: Optional[int] = None
+    has_idle_node: bool = False  # one on which it runs no step; asked only while PrologFlags lacks Alloc
     script_lost: bool = False  # from StateSaveLocation
 
     @property

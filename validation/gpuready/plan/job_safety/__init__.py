@@ -27,6 +27,7 @@ def problems(change: Change) -> list[str]:
 def possible_causes(before: Layout, after: Layout, moved_devices: dict[str, list[str]]) -> list[str]:
     """For a controller that cannot be asked: return what would harm a job, if there were one in every place."""
     anywhere = QueuedJob("0", "RUNNING", partitions=list(before.partitions) or [""], nodes=list(before.nodes))
+    anywhere.has_idle_node = True
     anywhere.gres_per_node = {kind: 1 for node in before.nodes.values() for kind in node.gres}
     hazards = _hazards(Change(before, after, Queue(0, [anywhere]), moved_devices))
     return [hazard.cause.replace("{nodes}", hostlist.fold(nodes)) for hazard, (nodes, _) in hazards.items()]

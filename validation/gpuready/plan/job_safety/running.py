@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from gpuready import slurmtext
 from gpuready.plan.job_safety.change import Change, Hazard
 from gpuready.plan.job_safety.layout import UNSET, Layout, NodeLayout
+from gpuready.plan.prolog_flags import allocates
 from gpuready.snapshot.controller import QueuedJob
 
 # With Slurm's defaults. With another value slurmctld does not find its saved queue, or cannot use it.
@@ -49,6 +50,9 @@ class Rules:
         if job.running:
             yield from self._of_running_jobs
             yield from self._new_limits(job)
+            if job.has_idle_node and allocates(self.after.options) and not allocates(self.before.options):
+                fix = "Their next step on a node that has had none would fail. Run again when they have ended."
+                yield Hazard("PrologFlags would get Alloc, as Contain and X11 imply", fix)
             for name in job.nodes:
                 if name in self.before.nodes and name in self.after.nodes:
                     yield from self._changed_node(job, name)
