@@ -17,19 +17,19 @@ class Cluster:
         self.lab = lab
         self.running, self.held = [], []
 
-    def _submit(self, options, script):
+    def submit(self, options, script):
         command = f"sbatch --parsable -o /dev/null --wrap '{script}' {options}"
         return self.lab.sh("ctl", command, "researcher")
 
     def run_job(self, options):
         """Start a job whose step writes a file for as long as it lives."""
-        job = self._submit(options, 'srun sh -c "while sleep 0.5; do touch ~/alive-$SLURM_JOB_ID; done"')
+        job = self.submit(options, 'srun sh -c "while sleep 0.5; do touch ~/alive-$SLURM_JOB_ID; done"')
         self.running.append(job)
         self.lab.until("ctl", f"test -e ~/alive-{job}", "researcher")
         return job
 
     def hold_job(self, options):
-        self.held.append(self._submit(f"--hold {options}", "true"))
+        self.held.append(self.submit(f"--hold {options}", "true"))
         return self.held[-1]
 
     def assert_alive(self, *jobs):

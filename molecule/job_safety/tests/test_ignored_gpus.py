@@ -16,8 +16,13 @@ def test_no_job_opens_an_ignored_gpu_and_slurmd_outlives_it(lab, slurm):
     inventory["all"]["hosts"]["nv2"].update(gpuready_ignore_gpus=[ignored["pci_address"]], gpuready_expect={"gpus": 1})
     path.write_text(yaml.safe_dump(inventory))
     slurm.play(inventory=path)
-    for options, opened in (("", []), ("--gres=gpu:1", kept["device_files"]), ("--exclusive", kept["device_files"])):
-        assert lab.sh("ctl", f"srun -w nv2 -I30 {options} {OPEN_GPUS}", "researcher").split() == opened
+    own = kept["device_files"]
+    for command, opened in (("srun", []), ("srun --gres=gpu:1", own), ("srun --exclusive --gres=gpu:1", own)):
+        assert lab.sh("ctl", f"{command} -w nv2 -I30 {OPEN_GPUS}", "researcher").split() == opened
+    whole_node = (
+        f"sbatch -Q --wait --exclusive -w nv2 -o ~/alive-out <<'END'\n#!/bin/sh\n{OPEN_GPUS}\nEND\ncat ~/alive-out"
+    )
+    assert lab.sh("ctl", whole_node, "researcher").split() == own
     [device] = ignored["device_files"]
     lab.sh("nv2", f"mv {device} /dev/away; systemctl restart slurmd")
     try:

@@ -59,6 +59,9 @@ def taken_over(lab, cluster):
             typed=cluster.run_job("-p main -w nv1 --gres=gpu:nvidia_h100:1"),
             held_for_a_feature=cluster.hold_job("-p main -C fast"),
             one_gpu=cluster.run_job("-p main -w nv2 --gres=gpu:1"),
+            later_step=cluster.submit(
+                "-w amd2", "until [ -e ~/alive-go ]; do sleep 0.5; done; srun touch ~/alive-step"
+            ),
         )
         site.its_gpu = lab.sh("ctl", f"srun --overlap --jobid={site.one_gpu} {OWN_GPU}", "researcher")
         site.outcome = cluster.attempt(**settings)
@@ -87,9 +90,15 @@ def test_the_next_job_gets_the_other_gpu(lab, cluster, taken_over):
     assert {taken_over.its_gpu, other} == {"/dev/nvidia0", "/dev/nvidia1"}
 
 
-def test_the_run_succeeds_and_the_next_changes_nothing(lab, cluster, taken_over):
+def test_a_job_from_before_can_start_a_step(lab, taken_over):
+    lab.sh("ctl", "touch ~/alive-go", "researcher")
+    lab.until("ctl", "test -e ~/alive-step", "researcher")
+
+
+def test_the_run_succeeds_and_the_next_only_tidies_the_node_that_has_fallen_idle(lab, cluster, taken_over):
     assert taken_over.outcome.succeeded, taken_over.outcome.text
     assert "Managed by gpuready" in lab.sh("ctl", "cat /etc/slurm/slurm.conf")
     assert lab.sh("ctl", "srun -w amd1 --gres=gpu:mi300x:1 -I30 hostname", "researcher") == "amd1"
-    assert cluster.play("--check", gpuready_state_dir=taken_over.settings["gpuready_state_dir"]).changed == {}
+    again = cluster.play("--check", gpuready_state_dir=taken_over.settings["gpuready_state_dir"])
+    assert [(task.split(" : ")[1][:23], host) for task, host in again.changes] == [("Remove the local config", "amd2")]
     cluster.assert_alive()

@@ -134,6 +134,11 @@
   delegate_to: "{{ groups.slurm_control.0 }}"
   when: slurm_plan.compute
 
+- name: Remove the local config of a node that has become configless, once no job can need it
+  gpuready.cluster.remove_config_copies:
+    paths: "{{ slurm_plan.config_copies }}"
+  when: slurm_plan.config_copies != []
+
 - name: Lift our drain
   gpuready.cluster.resume:
     configured: true

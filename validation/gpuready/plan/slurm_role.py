@@ -120,11 +120,13 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
             files.append(file(f"{STATE_FOLDER}/{daemon}-settings", text, daemon))
     # A Pyxis that was built for the Slurm before this one would keep slurmd from starting.
     doubtful = pyxis.ENTRY in host.setup.digests and not (host.seen.slurm and host.seen.slurm.pyxis)
+    has_copies = configure and _fetches_its_config(host, cluster) and SLURM_CONF in host.setup.texts
     return {
         "files": files,
         "steps": [{"do": "pyxis_retire"}] * doubtful,
         "accounting": accounting_role.plan(host, cluster)["applies"],
         "ignored_devices": [{"device": path, "copy": ignored_gpus.copy_of(path)} for path in record.ignored_files],
+        "config_copies": [f"/etc/slurm/{name}" for name in config.files] if has_copies else [],
         "control": host.control,
         "compute": host.compute,
         "held": host.held,
@@ -135,11 +137,18 @@ def _user(cluster: Cluster) -> str:
     return cluster.slurm.options.get("slurmuser", "root")
 
 
+def _fetches_its_config(host: Host, cluster: Cluster) -> bool:
+    """A new instance has copies until its checks have passed, as no slurmd has fetched any."""
+    return host.compute and cluster.slurm.configless and not host.control and not host.held
+
+
 def _config_files(host: Host, cluster: Cluster) -> list[dict[str, Any]]:
     config = cluster.slurm
-    # A new instance has copies until its checks have passed, as no slurmd has fetched any.
-    if host.compute and config.configless and not host.control and not host.held:
-        # Clients prefer a local slurm.conf to the one that slurmd has fetched.
+    if _fetches_its_config(host, cluster):
+        # Clients prefer a local slurm.conf to the one that slurmd has fetched. So one that is there, and that slurmd or
+        # a job may still read, is brought up to date until `remove_config_copies` has taken it away.
+        if SLURM_CONF in host.setup.texts:
+            return [file(f"/etc/slurm/{name}", text) for name, text in config.files.items()]
         return [{"path": f"/etc/slurm/{name}", "state": "absent", "notify": ["slurmd"]} for name in config.files]
     first_time = SLURM_CONF not in host.setup.texts
     notify = ["reconfigure"] if (host.control or host.compute) and not first_time else []
