@@ -33,7 +33,6 @@ from gpuready.plan.model import (
     TOPOLOGY_CONF,
     Cluster,
     Host,
-    absent,
     file,
 )
 
@@ -110,7 +109,7 @@ def plan(host: Host, cluster: Cluster) -> dict[str, Any]:
         files.append({"path": ignored_gpus.COPIES, "state": "directory"})
         files.append(file(_IGNORED_GPUS_DROP_IN, HEADER + ignored_gpus.slurmd_unit(record), "slurmd"))
     elif host.compute:
-        files += absent(_IGNORED_GPUS_DROP_IN)
+        files.append({"path": _IGNORED_GPUS_DROP_IN, "state": "absent", "notify": []})
     # A change of these files is what asks for a restart. They wait for a run that has the controller in it,
     # as until then a restart would only fetch the old config.
     for daemon, here in (("slurmctld", host.control), ("slurmd", host.compute)):
