@@ -8,8 +8,8 @@ from typing import Any
 from gpuready import serde
 from gpuready.actions import Result
 from gpuready.errors import InputError
-from gpuready.job_guard import GuardAction
-from gpuready.plan.job_safety import outcome
+from gpuready.job_guard import GuardAction, LiveSlurm
+from gpuready.plan.job_safety import layout, outcome
 
 
 class ActionModule(GuardAction):
@@ -22,7 +22,14 @@ class ActionModule(GuardAction):
         min_job_age = re.match(r"\d+", live.view.options.get("minjobage", ""))
         seconds_remembered = int(min_job_age[0]) if min_job_age and int(min_job_age[0]) else float("inf")
         before = serde.load(outcome.Census, arguments["census"], "the census")
-        if losses := outcome.losses(before, live.queue, seconds_remembered):
+        if losses := outcome.losses(before, live.queue, seconds_remembered, self._failures_in_the_log(before, live)):
             heading = "JOBS WERE LOST while this run changed Slurm. Tell their owners."
             raise InputError("\n".join([heading, *losses, self.journal("slurmctld")]))
         return {}
+
+    def _failures_in_the_log(self, before: outcome.Census, live: LiveSlurm) -> list[str]:
+        if not before.running:
+            return []
+        log_file = layout.running(live.view).option("SlurmctldLogFile") or None
+        request = {"since": before.asked_at, "log_file": log_file, "pattern": outcome.FAILURE_IN_THE_LOG}
+        return list(self.daemons("log", daemon="slurmctld", **request)["lines"])

@@ -38,9 +38,13 @@ def test_a_second_run_is_refused_until_the_first_is_killed(lock):
     assert lock("second").take()
 
 
-def test_a_lease_that_nobody_renews_runs_out(lock):
+def test_a_lease_that_nobody_renews_runs_out_and_its_run_learns_of_that(lock):
     assert lock("first").take()
-    assert lock("second", lease_seconds=0).take()
+    second = lock("second", lease_seconds=0)
+    assert second.take()
+    second.keep_while_alive(2**22 + 1)  # no such process
+    with pytest.raises(InputError, match="another took the cluster's lock"):
+        lock("first").take()
 
 
 def test_a_lock_that_cannot_be_taken_is_not_taken_for_granted(lock, tmp_path):

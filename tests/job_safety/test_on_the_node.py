@@ -27,6 +27,11 @@ def test_a_users_text_stays_in_its_field():
     assert (first["Account"], first["QOS"], second["JobId"]) == ("a|b\n2|c", "q", "2")
 
 
+def test_the_saved_queue_tells_which_partitions_jobs_name_together():
+    saved = b"\x00\x09gpu2,gpu\x00\x04cpu\x00\x08cpu,mem\x00"
+    assert queue_reader.partitions_listed_together(saved, ["gpu", "gpu2", "cpu"]) == {"gpu": ["gpu2"], "gpu2": ["gpu"]}
+
+
 def test_a_listing_that_is_not_understood_is_no_empty_queue():
     assert queue_reader.rows("", "|x|") == []
     for shown in ("1 RUNNING\n", "1|x|RUNNING|x|\n"):

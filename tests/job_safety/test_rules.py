@@ -1,5 +1,7 @@
 """Each way in which Slurm ends or strands a job, and the like change that is harmless."""
 
+import re
+
 import pytest
 
 from gpuready.plan import job_safety
@@ -10,6 +12,8 @@ from gpuready.snapshot.controller import ControllerView, Queue, QueuedJob
 CONF = """\
 ClusterName=c
 SlurmUser=slurm
+SelectTypeParameters=CR_Core
+PreemptMode=GANG
 Licenses=solver:4,viewer
 OverTimeLimit=60
 ResvOverRun=10
@@ -65,6 +69,10 @@ CASES = [
     ("ClusterName=c", "ClusterName=c\nJobAcctGatherParams=OverMemoryKill", runs(), waits(), "OverMemoryKill"),
     ("ClusterName=c", "ClusterName=c\nStateSaveLocation=/s", waits(), QueuedJob("7", "COMPLETED"), "A change of State"),
     (B, f"{B}\nPrologFlags=X11", runs(has_idle_node=True), runs(), "PrologFlags would get Alloc"),
+    (B, "", runs(other_partitions=["b"]), runs(), "The partition b would leave slurm.conf, which would put at risk"),
+    ("CR_Core", "CR_Core_Memory", runs(memory_mib=5), runs(), "Slurm would begin to allocate memory"),
+    ("GANG", "OFF", QueuedJob("7", "SUSPENDED", partitions=["a"]), runs(), "Gang scheduling would be turned off"),
+    ("Nodes=ALL", "Nodes=old", waits(excluded_nodes=["old"]), waits(), "The partition a would have too few nodes"),
     ("OverTimeLimit=60", "", runs(end_time=NOW - 5), runs(end_time=NOW + 9999), "OverTimeLimit would be shorter"),
     ("ResvOverRun=10", "", runs(reservation="r"), runs(), "ResvOverRun would be shorter"),
     (END, "QOS=short", runs(), runs(partitions=["b"]), "The partition a would get the QOS short"),
@@ -192,12 +200,21 @@ def test_time_limits(text, minutes):
 )
 def test_the_queue_afterwards(now, said):
     before = outcome.census(Queue(NOW, [runs()]), NOW)
-    assert outcome.losses(before, Queue(NOW + 10, now), 300) == ([said] if said else [])
+    assert outcome.losses(before, Queue(NOW + 10, now), 300, ["Attempting to requeue failed job JobId=5_1(7)"]) == (
+        [said] if said else []
+    )
 
 
 def test_a_job_that_is_newly_held_is_lost_and_one_that_slurm_has_had_time_to_forget_is_not():
     before = outcome.census(Queue(NOW, [waits(reason="Priority")]), NOW)
-    assert outcome.losses(before, Queue(NOW, [waits(reason="BadConstraints")]), 300) == [
+    assert outcome.losses(before, Queue(NOW, [waits(reason="BadConstraints")]), 300, []) == [
         "job 7: held for BadConstraints"
     ]
-    assert outcome.losses(before, Queue(NOW + 301, []), 300) == []
+    assert outcome.losses(before, Queue(NOW + 301, []), 300, []) == []
+
+
+def test_a_job_that_is_requeued_on_purpose_or_was_already_completing_is_no_loss():
+    before = outcome.census(Queue(NOW, [runs(), QueuedJob("8", "COMPLETING")]), NOW)
+    assert outcome.losses(before, Queue(NOW, [waits()]), 300, ["Killing JobId=70 on DOWN node"]) == []
+    assert not re.search(outcome.FAILURE_IN_THE_LOG, "preempted JobId=7 has been requeued to reclaim resources")
+    assert re.search(outcome.FAILURE_IN_THE_LOG, "requeue job JobId=7 due to failure of node n1")

@@ -1,11 +1,9 @@
 import pytest
 
 from gpuready.errors import InputError
-from gpuready.job_guard import LiveSlurm, harm
 from gpuready.plan import cluster, pam_adopt_role, prolog_flags
 from gpuready.plan.pam_adopt_role import SSHD
 from gpuready.snapshot import Slurm, Unit
-from gpuready.snapshot.controller import ControllerView, Queue
 from gpuready.state import State
 from tests.builders import cluster_hosts, host
 from tests.plan.test_slurm_conf import config
@@ -122,12 +120,6 @@ def test_contain_waits_for_the_jobs_that_it_would_end(flags, jobs, added):
 def test_a_run_that_insists_names_those_jobs():
     with pytest.raises(InputError, match="would end the jobs 7, 9_1"):
         config(running_cluster(jobs=["7", "9_1"], pam_adopt_enabled=True))
-
-
-@pytest.mark.parametrize(("flags", "ends"), [("Contain", True), ("x11", True), ("Alloc", True), ("Serial", False)])
-def test_the_last_look_before_a_reconfigure_finds_such_a_job_too(flags, ends):
-    live = LiveSlurm(ControllerView(jobs_with_idle_nodes=["7"]), Queue(0))
-    assert any("would end the jobs 7" in line for line in harm(live, f"PrologFlags={flags}\n", {})) == ends
 
 
 def test_a_sites_own_use_of_the_module_is_left_alone(tmp_path):

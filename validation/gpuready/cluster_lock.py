@@ -36,9 +36,14 @@ class ClusterLock:
         first_seen = None
         while True:
             printed = self._run("take")
-            answer = re.search(r"GPUREADY-LOCK (taken|held|busy ([\d.]+) (.*))", printed)
+            answer = re.search(r"GPUREADY-LOCK (taken|held|lost|busy ([\d.]+) (.*))", printed)
             if not answer:
                 raise InputError(f"Cannot lock the cluster on its controller: {printed.strip()}")
+            if answer[1] == "lost":
+                raise InputError(
+                    "This run was cut off from the controller for so long that another took the cluster's lock. "
+                    "What it has planned may be out of date. Run again."
+                )
             if not answer[2]:
                 return answer[1] == "taken"
             first_seen = first_seen or answer[2]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from gpuready import serde
 from gpuready.errors import InputError
-from gpuready.plan import job_safety, prolog_flags
+from gpuready.plan import job_safety
 from gpuready.plan.job_safety import layout, saved_state
 from gpuready.plan.job_safety.change import Change
 from gpuready.slurm_actions import SlurmAction
@@ -45,7 +45,6 @@ def harm(live: LiveSlurm, slurm_conf: str, moved_devices: dict[str, list[str]]) 
     after = layout.of_conf(slurm_conf, before)
     if live.queue:
         found = saved_state.problems_of_a_running_controller(live.view, live.queue)
-        found += prolog_flags.problems(after.option("PrologFlags"), live.view.jobs_with_idle_nodes)
         return found + job_safety.problems(Change(before, after, live.queue, moved_devices))
     if not (live.view.saved and live.view.saved.has_jobs):
         return []

@@ -105,6 +105,9 @@ def old_jobs(lab):
 
 def test_it_is_turned_on_as_predicted_with_no_secret_shown(lab):
     waiting = submit(lab, "--begin=now+1hour", user="admin")
+    refused = play(lab, "--check", succeeds=False, **site())
+    assert f"would never start, as their users are not in their accounts: {waiting} (admin)" in refused.text
+    cancel(lab, waiting)
     predicted = play(lab, "--check", **site())
     assert lab.sh("ctl", f"ls {CONF}; grep AccountingStorage /etc/slurm/slurm.conf", check=False) == ""
     watch = "while sleep 0.02; do cat /proc/[0-9]*/cmdline; done 2>/dev/null | tr '\\0' '\\n' | cut -c-500 >/root/seen"
@@ -118,9 +121,7 @@ def test_it_is_turned_on_as_predicted_with_no_secret_shown(lab):
     assert_secret(lab, password(lab), done.output + seen)
     assert "account small: GrpTRES gres/gpu:h100 none -> 1" in records_changed(done.output)
     assert records_changed(predicted.output) == records_changed(done.output)
-    assert f"will not start, as their users are not in their accounts: {waiting} (admin)" in done.text
     assert running(lab) == ["admin", "researcher"]
-    cancel(lab, waiting)
     assert shown(lab, "account science format=description") == ["bob`s `lab` | #1 where set=x"]
     assert lab.sh("ctl", "mariadb -Ne 'SELECT @@bind_address, @@innodb_lock_wait_timeout'") == "127.0.0.1\t900"
 

@@ -42,6 +42,17 @@ def test_other_gres_lines_are_refused_under_a_job(slurm, request_, lines, cause)
     assert slurm.files() == files
 
 
+def test_a_partition_stays_that_a_running_job_named_and_does_not_run_in(lab, slurm):
+    main = {"name": "main", "groups": ["slurm_compute"], "default": True}
+    slurm.play(slurm_partitions=[main, {"name": "spare", "groups": ["slurm_compute"], "options": {"State": "DOWN"}}])
+    job = slurm.run_job("-p main,spare")
+    lab.until("ctl", f"grep -qa main,spare {STATE}/job_state")
+    outcome = slurm.attempt()
+    slurm.assert_alive()
+    assert f"The partition spare would leave slurm.conf, which would put at risk job {job}." in outcome.text
+    slurm.cancel_all()
+
+
 def test_a_controller_that_has_lost_its_state_is_not_started(lab, slurm):
     job = slurm.run_job("-w nv1")
     lab.sh("ctl", f"systemctl stop slurmctld; mkdir /root/state; mv {STATE}/* /root/state")

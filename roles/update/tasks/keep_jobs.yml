@@ -1,4 +1,7 @@
 ---
+- name: See that this run still has the cluster's lock
+  ansible.builtin.import_tasks: ../../preflight/tasks/lock.yml
+
 - name: Hold slurm.conf against the jobs
   gpuready.cluster.keep_jobs:
     config: on_disk

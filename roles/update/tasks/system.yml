@@ -33,6 +33,12 @@
       ansible.builtin.include_tasks: driver.yml
       when: update_survey.driver is not none
 
+    - name: See again that a restart of slurmctld would end no job
+      gpuready.cluster.keep_jobs:
+        config: on_disk
+      register: update_queue
+      when: "'slurm_control' in group_names"
+
     - name: Reboot, if that is needed and allowed
       gpuready.cluster.update_reboot:
 
@@ -43,6 +49,11 @@
     - name: Validate and resume
       gpuready.cluster.update_finish:
         stage: system
+
+    - name: See that every job is still there
+      gpuready.cluster.compare_queue:
+        census: "{{ update_queue.census | default({}) }}"
+      when: "'slurm_control' in group_names"
   rescue:
     - name: Note the failure
       ansible.builtin.import_tasks: failed.yml

@@ -20,7 +20,7 @@ from gpuready.plan.model import Host
 from gpuready.records import Record
 from gpuready.report import Report
 from gpuready.session import Session
-from gpuready.snapshot import Network
+from gpuready.snapshot import Network, Setup
 
 
 def demo(python: str | None, say: Callable[[str], None]) -> Report:
@@ -39,6 +39,7 @@ def demo(python: str | None, say: Callable[[str], None]) -> Report:
     hosts, records = [], {}
     for node in nodes:
         snapshot = replace(session.nodes[node.name].seen, network=Network(node.name, [], None, []))
+        snapshot.setup = Setup()  # nothing is installed in a folder
         hosts.append(Host(node.name, list(node.groups), variables.settings(node.name, {}), snapshot))
         records[node.name] = Record.of(snapshot, "127.0.0.1")
     for name, text in slurm_conf.plan(hosts, records).files.items():

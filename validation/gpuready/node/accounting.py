@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator
 from typing import Any
 
 from gpuready import serde
@@ -116,7 +115,11 @@ def _bring_records(
     changes = accounting_records.changes(wanted, held, cluster, jobs)
     if request["enforced"] and not request["finish"]:
         members = accounting_records.members(wanted, held)
-        answer["warnings"] += _left_out(members, request["job_user"], jobs if jobs and starts_enforcing else [])
+        _refuse_to_strand(members, jobs if jobs and starts_enforcing else [])
+        if (job_user := request["job_user"]) not in {user for user, _ in members}:
+            answer["warnings"].append(
+                f"{job_user} is in no account, so Slurm will refuse the jobs of `gpuready check`. See accounting_users."
+            )
     for change in changes:
         if change.waits:
             answer["later"].append(change.text)
@@ -160,14 +163,15 @@ def _jobs(machine: Machine) -> list[Job] | None:
     return None if shown.status else jobs
 
 
-def _left_out(members: set[tuple[str, str]], job_user: str, jobs: list[Job]) -> Iterator[str]:
+def _refuse_to_strand(members: set[tuple[str, str]], jobs: list[Job]) -> None:
     users = {user for user, _ in members}
-    if job_user not in users:
-        yield f"{job_user} is in no account, so Slurm will refuse the jobs of `gpuready check`. See accounting_users."
     waiting = (job for job in jobs if job.pending)
     stuck = [
         job for job in waiting if job.user not in users or (job.account and (job.user, job.account) not in members)
     ]
     if stuck:
         listed = ", ".join(f"{job.id} ({job.user})" for job in stuck[:20]) + ", ..." * (len(stuck) > 20)
-        yield f"These waiting jobs will not start, as their users are not in their accounts: {listed}."
+        raise InputError(
+            f"These waiting jobs would never start, as their users are not in their accounts: {listed}. Add them to "
+            "accounting_users, or set `accounting_require: nothing` until the jobs have started."
+        )

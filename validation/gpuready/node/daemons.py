@@ -89,6 +89,9 @@ def put_back(folder: str) -> list[str]:
 def serve(request: dict[str, Any]) -> dict[str, Any]:
     machine, do = Machine(), request.pop("do")
     try:
+        if do == "log":
+            lines = log(machine, request["daemon"], request["since"], request["log_file"])
+            return {"lines": [line for line in lines if re.search(request["pattern"], line)]}
         if do == "put_back":
             touched = [daemon for daemon in request["daemons"] if renewed(machine, daemon, request["since"])]
             stopped = [daemon for daemon in touched if age(machine, daemon) is None]

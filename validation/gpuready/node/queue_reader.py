@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import grp
 import os
@@ -34,16 +35,41 @@ def read(machine: Machine, view: ControllerView) -> Queue:
     form = ",".join(f"{name}:{separator}" for name in FIELDS)
     shown = machine.run("squeue", "--all", "--states=all", "--noheader", "--noconvert", f"--Format={form}").checked()
     idle = set() if "Alloc" in view.options.get("prologflags", "") else set(allocations.jobs_with_idle_nodes(machine))
+    excluded = {job: "".join(nodes) for job, *nodes in allocations.squeue(machine, "--states=PD", "--format=%A %x")}
+    listed_with = partitions_listed_together(_saved_queue(machine, view), list(view.partitions))
     for row in rows(shown, separator):
         job = parse_job(row)
         job.has_idle_node = row["JobArrayId"] in idle
+        if job.running:
+            job.other_partitions = listed_with.get(job.partitions[0], [])
         if job.waiting and view.saved:
+            job.excluded_nodes = slurmtext.expand(excluded.get(job.id, ""))
             job.groups = _groups_of(row["UserName"])
             job.script_lost = _script_is_lost(row, view.saved.directory)
         queue.jobs.append(job)
     reservations = controller.show(machine, "--oneliner", "show", "reservations")
     queue.reservations = controller.records(reservations, "reservationname")
     return queue
+
+
+def _saved_queue(machine: Machine, view: ControllerView) -> bytes:
+    with contextlib.suppress(FileNotFoundError):
+        return machine.path(f"{view.saved.directory}/job_state").read_bytes() if view.saved else b""
+    return b""
+
+
+def partitions_listed_together(saved_queue: bytes, names: list[str]) -> dict[str, list[str]]:
+    """Return partition -> those that some job names beside it.
+
+    slurmctld ends a job from `sbatch -p a,b` that runs in a when b goes, and only its saved queue still has that list.
+    """
+    name = b"(?:" + b"|".join(re.escape(name.encode()) for name in names) + b")"
+    found: dict[str, set[str]] = {}
+    for listed in set(re.findall(name + b"(?:," + name + b")+(?=\0)", saved_queue)) if names else ():
+        together = set(listed.decode().split(","))
+        for one in together:
+            found.setdefault(one, set()).update(together - {one})
+    return {one: sorted(others) for one, others in found.items()}
 
 
 def rows(shown: str, separator: str) -> list[Fields]:
@@ -57,6 +83,7 @@ def parse_job(row: Fields) -> QueuedJob:
     per_node = {}
     for name in ("tres-per-task", "tres-per-socket", "tres-per-node"):  # a node has at least one of each
         per_node.update(_gres(row[name]))
+    least_memory = _number(row["MinMemory"])
     return QueuedJob(
         id=row["JobId"],
         state=row["State"],
@@ -68,7 +95,7 @@ def parse_job(row: Fields) -> QueuedJob:
         node_count=max(1, _number(row["NumNodes"])),
         cpus=_number(row["NumCPUs"]),
         cpus_per_node=_number(row["MinCPUs"]),
-        memory_mib=_memory_mib(row["tres-alloc"]) if _number(row["MinMemory"]) else 0,
+        memory_mib=max(_memory_mib(row["tres-alloc"]), least_memory) if least_memory else 0,
         gres_per_node=per_node,
         gres_per_job=_gres(row["tres-per-job"]),
         exclusive=row["OverSubscribe"] == "NO",

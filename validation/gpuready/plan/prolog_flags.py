@@ -62,17 +62,12 @@ def obstacle(controller: Host, hosts: list[Host]) -> str | None:
     jobs = controller.seen.slurm.jobs_with_idle_nodes if controller.seen.slurm else None
     if jobs is None:
         return "The controller cannot say which jobs run, so PrologFlags=Contain waits for the next run."
-    return next(iter(problems("Contain", jobs)), None)
-
-
-def problems(new_flags: str, jobs_with_idle_nodes: list[str]) -> list[str]:
-    """Say what these flags would do to those jobs, which started without Alloc."""
-    if not jobs_with_idle_nodes or not _flags(new_flags) & _IMPLY_ALLOC:
-        return []
-    return [
-        f"PrologFlags={new_flags} would end the jobs {', '.join(jobs_with_idle_nodes[:20])}, which hold nodes where "
-        "they run no step. Run again when they have ended."
-    ]
+    if jobs:
+        return (
+            f"PrologFlags=Contain would end the jobs {', '.join(jobs[:20])}, which hold nodes where they run no step. "
+            "Run again when they have ended."
+        )
+    return None
 
 
 def adds_contain(controller: Host, hosts: list[Host]) -> bool:

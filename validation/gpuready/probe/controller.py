@@ -9,7 +9,7 @@ import struct
 import time
 
 from gpuready import slurmtext
-from gpuready.probe import allocations, system
+from gpuready.probe import system
 from gpuready.probe.machine import Machine, Unreadable
 from gpuready.snapshot import node_text
 from gpuready.snapshot.controller import ControllerView, Fields, SavedState
@@ -63,8 +63,6 @@ def _ask(machine: Machine, view: ControllerView) -> None:
     nodes = node_text.list_nodes(lambda *options: show(machine, "--details", *options, "show", "nodes"))
     view.nodes = {name: {key: node[key] for key in _NODE_FIELDS if key in node} for name, node in nodes.items()}
     view.partitions = records(show(machine, "--oneliner", "show", "partitions"), "partitionname")
-    if "Alloc" not in view.options.get("prologflags", "Alloc"):
-        view.jobs_with_idle_nodes = allocations.jobs_with_idle_nodes(machine)
 
 
 class _Files:

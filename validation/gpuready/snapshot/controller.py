@@ -35,7 +35,6 @@ class ControllerView:
     options: Fields = field(default_factory=dict)
     nodes: dict[str, Fields] = field(default_factory=dict)
     partitions: dict[str, Fields] = field(default_factory=dict)
-    jobs_with_idle_nodes: list[str] = field(default_factory=list)  # asked while PrologFlags lacks Alloc
 
 
 @dataclass
@@ -45,8 +44,11 @@ class QueuedJob:
     reason: str = ""
     restarts: int = 0
     partitions: list[str] = field(default_factory=list)
+    # Those that it may have been submitted to besides. squeue shows only the one that a job runs in.
+    other_partitions: list[str] = field(default_factory=list)
     nodes: list[str] = field(default_factory=list)  # none while it waits
     required_nodes: list[str] = field(default_factory=list)
+    excluded_nodes: list[str] = field(default_factory=list)  # asked only of a job that waits
     node_count: int = 1
     cpus: int = 1
     cpus_per_node: int = 1

@@ -87,6 +87,14 @@ class Rules:
                 fix = "Keep it in slurm_partitions, with `options: {State: DRAIN}`, until it is empty."
                 yield Hazard(f"The partition {name} would leave slurm.conf", fix)
 
+        for name in job.other_partitions:
+            if name not in self.after.partitions:
+                fix = (
+                    "Some job was submitted to it and to theirs, and Slurm does not show which. Keep it in "
+                    "slurm_partitions, with `options: {State: INACTIVE}`, until they have ended."
+                )
+                yield Hazard(f"The partition {name} would leave slurm.conf", fix, "put at risk")
+
     def _lost_nodes(self, job: QueuedJob) -> Iterator[Hazard]:
         for name in job.nodes:
             if name not in self.after.nodes:
@@ -168,6 +176,17 @@ class Rules:
         if new_qos and new_qos.lower() != old_qos.lower() and _enforces_limits(self.before):
             fix = "Slurm holds running jobs to its limits too: set it when the partition is empty."
             yield Hazard(f"The partition {partition} would get the QOS {new_qos}", fix, "put at risk")
+        if (
+            job.memory_mib
+            and _allocates_memory(self.after, partition)
+            and not _allocates_memory(self.before, partition)
+        ):
+            kept = f"SelectTypeParameters: {self.before.option('SelectTypeParameters')}"
+            fix = f"They hold none, so their next steps could not start. {_KEEP_OR_DRAIN.format(kept)}"
+            yield Hazard("Slurm would begin to allocate memory", fix)
+        if job.state == "SUSPENDED" and _takes_turns(self.before) and not _takes_turns(self.after):
+            fix = "Nothing would resume them. Keep GANG in PreemptMode in slurm_conf until they have ended."
+            yield Hazard("Gang scheduling would be turned off", fix, "strand")
         if self._newly_preempted(job, partition):
             fix = "Hold the waiting jobs with `scontrol hold`, or wait for the running ones."
             yield Hazard("Preemption would change while jobs wait for the same nodes", fix, "put at risk")
@@ -217,6 +236,15 @@ def _enforces_limits(layout: Layout) -> bool:
 def _partition_option(layout: Layout, partition: str, key: str) -> str:
     value = layout.partitions[partition].options.get(key, "")
     return "" if value in UNSET else value
+
+
+def _allocates_memory(layout: Layout, partition: str) -> bool:
+    own = _partition_option(layout, partition, "selecttypeparameters")
+    return "_memory" in (own or layout.option("SelectTypeParameters", "CR_Core_Memory")).lower()
+
+
+def _takes_turns(layout: Layout) -> bool:
+    return "GANG" in layout.option("PreemptMode").upper()
 
 
 def _minutes(text: str) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import re
 from collections.abc import Iterator
@@ -17,16 +18,10 @@ _FEATURE = re.compile(r"[^&|,()\[\]*]+")
 class Rules:
     def __init__(self, change: Change) -> None:
         self.before, self.after = change.before, change.after
-        self._known: dict[str, list[Hazard]] = {}
+        self._shortages: dict[str, str | None] = {}
 
     def hazards(self, job: QueuedJob) -> list[Hazard]:
-        """Most of a long queue is a few requests many times over, and each is judged once."""
-        if not job.waiting:
-            return []
-        request = repr({**vars(job), "id": "", "reason": "", "end_time": None})
-        if request not in self._known:
-            self._known[request] = [Hazard(cause, _FIX, "strand") for cause in self._causes(job)]
-        return self._known[request]
+        return [Hazard(cause, _FIX, "strand") for cause in self._causes(job)] if job.waiting else []
 
     def _causes(self, job: QueuedJob) -> Iterator[str]:
         for name, count in job.licenses.items():
@@ -37,19 +32,46 @@ class Rules:
         known = [name for name in job.partitions if name in self.before.partitions and name in self.after.partitions]
         if any(node not in self.after.nodes for node in job.required_nodes):
             return  # Slurm ends that job, which another rule says
-        possible = [name for name in known if not obstacle(job, self.before.partitions[name], self.before)]
-        obstacles = {name: obstacle(job, self.after.partitions[name], self.after) for name in known}
-        if possible and all(obstacles.values()):
-            yield f"The partition {possible[0]} would {obstacles[possible[0]]}"
+        if not any(name in self._shrunk or self._newly_refuses(job, name) for name in known):
+            return
+        if all(self._obstacle(job, name, self.after) for name in known):
+            possible = [name for name in known if not self._obstacle(job, name, self.before)]
+            if possible:
+                yield f"The partition {possible[0]} would {self._obstacle(job, possible[0], self.after)}"
+
+    def _obstacle(self, job: QueuedJob, name: str, layout: Layout) -> str | None:
+        """Say why the job could never start in the partition, as in "it would ...". Like sizes are judged once."""
+        if refusal := _refusal(job, layout.partitions[name]):
+            return refusal
+        size = (job.node_count, job.cpus, job.cpus_per_node, job.memory_mib, job.gres_per_node, job.gres_per_job)
+        key = repr((layout is self.after, name, size, job.features, job.required_nodes, job.excluded_nodes))
+        if key not in self._shortages:
+            self._shortages[key] = _shortage(job, layout.partitions[name], layout)
+        return self._shortages[key]
+
+    def _newly_refuses(self, job: QueuedJob, name: str) -> bool:
+        return bool(_refusal(job, self.after.partitions[name])) and not _refusal(job, self.before.partitions[name])
+
+    @functools.cached_property
+    def _shrunk(self) -> set[str]:
+        """Return the partitions that lose a node, or something of one. In the others all that fitted still fits."""
+        smaller = {name for name, old in self.before.nodes.items() if not _has_all_of(self.after.nodes.get(name), old)}
+        return {
+            name
+            for name, old in self.before.partitions.items()
+            if name in self.after.partitions
+            and (smaller.intersection(old.nodes) or set(old.nodes) - set(self.after.partitions[name].nodes))
+        }
+
+
+def _has_all_of(new: NodeLayout | None, old: NodeLayout) -> bool:
+    if new is None or new.cpus < old.cpus or new.memory_mib < old.memory_mib:
+        return False
+    return set(old.features) <= set(new.features) and all(new.gres_count(kind) >= n for kind, n in old.gres.items())
 
 
 def _has_a_database(layout: Layout) -> bool:
     return "slurmdbd" in layout.option("AccountingStorageType")
-
-
-def obstacle(job: QueuedJob, partition: PartitionLayout, layout: Layout) -> str | None:
-    """Say why the job could never start in the partition, as in "it would ..."."""
-    return _refusal(job, partition) or _shortage(job, partition, layout)
 
 
 def _refusal(job: QueuedJob, partition: PartitionLayout) -> str | None:
@@ -99,9 +121,10 @@ def minutes(limit: str) -> float:
 
 def _shortage(job: QueuedJob, partition: PartitionLayout, layout: Layout) -> str | None:
     """Narrow the partition's nodes down by one need after another."""
-    names = [name for name in partition.nodes if name in layout.nodes]
+    excluded, required = set(job.excluded_nodes), set(job.required_nodes)
+    names = [name for name in partition.nodes if name in layout.nodes and name not in excluded]
     if job.required_nodes:
-        named = [name for name in names if name in job.required_nodes]
+        named = [name for name in names if name in required]
         if len(named) < min(len(job.required_nodes), job.node_count):
             return "lack a node that --nodelist names"
         if len(job.required_nodes) >= job.node_count:
