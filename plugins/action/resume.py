@@ -14,6 +14,8 @@ class ActionModule(DrainAction):
         host, configured = self.node, bool(arguments.get("configured"))
         if configured and host.compute and not host.seen.node_state.name and not self.checking:
             self.probe_again(host)  # while its slurmd was stopped, the node may not have found the controller
+        if self.checking and configured and self.task_vars.get("slurm_new_gres", {}).get("drained"):
+            return {"changed": True}
         if not maintenance.drained_by_us(host.seen):
             return {}
         goal, cluster = drivers.goal_of(host), self.cluster()

@@ -18,7 +18,7 @@ class ActionModule(GuardAction):
         if self.of_host(controller, "slurm_refusal"):
             return {}
         files, unit = self.of_host(self.node.name, "slurm_files"), self.node.seen.unit(name)
-        stopped = name == "slurmd" and self.of_host(self.node.name, "slurm_slurmd_stopped").get("changed", False)
+        stopped = name == "slurmd" and self.of_host(self.node.name, "slurm_new_gres").get("stopped", False)
         restart = name in files["pending"] or stopped
         start = restart or not (unit.active and unit.enabled)
         # The controller hands a new config to every slurmd.

@@ -38,4 +38,4 @@ def test_the_last_reason_for_the_node_is_read_from_a_log_file(tmp_path):
 @pytest.mark.parametrize(("gres", "changes"), [("gpu:h100:2", False), ("gpu:h100:4", True), ("gpu:h100_1g:2", True)])
 def test_slurmd_is_stopped_only_for_other_gpus(gres, changes):
     seen = Snapshot("n2", slurm=Slurm(node={"nodename": "n2", "gres": "gpu:h100:2(S:0)"}))
-    assert maintenance.gpus_change(seen, f"NodeName=m1 Gres=gpu:9\nNodeName=n[1-2] Gres={gres}\n") == changes
+    assert maintenance.gres_change(seen, f"NodeName=m1 Gres=gpu:9\nNodeName=n[1-2] Gres={gres}\n") == changes

@@ -79,9 +79,9 @@
     name: munge
     restart: "{{ 'munge' in slurm_files.pending }}"
 
-- name: Stop slurmd on a drained node whose GPUs change, so that Slurm keeps the drain's reason
-  gpuready.cluster.keep_drain_reason:
-  register: slurm_slurmd_stopped
+- name: Drain a node whose GRES change, so that Slurm does not for a reason of its own
+  gpuready.cluster.drain_for_new_gres:
+  register: slurm_new_gres
   when: slurm_plan.compute and not slurm_plan.held
 
 # Before slurmd, since a configless node fetches its config from the controller.

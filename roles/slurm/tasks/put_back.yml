@@ -28,6 +28,16 @@
   changed_when: false
   when: slurm_old.paths is defined
 
+- name: Put back a drain's reason that Slurm has written over
+  gpuready.cluster.restore_drain_reason:
+  delegate_to: "{{ groups.slurm_control.0 }}"
+  when: slurm_new_gres is changed  # noqa: no-handler (the run fails before any handler)
+
+- name: Lift the drain that was for the new GRES
+  gpuready.cluster.resume:
+    configured: true
+  when: slurm_new_gres.drained | default(false)
+
 - name: See that every job is still there
   gpuready.cluster.compare_queue:
     census: "{{ slurm_queue.census | default({}) }}"

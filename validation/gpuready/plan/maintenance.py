@@ -6,13 +6,14 @@ import re
 
 from gpuready import slurmtext
 from gpuready.health import model as health
+from gpuready.plan.job_safety import layout
 from gpuready.snapshot import Snapshot
 from gpuready.snapshot.node_state import NodeState
 
 # A drain's reason starts with its owner, and only the owner lifts it. This one is the roles' of site.yml.
 REASON = "gpuready maintenance:"
 _ANY_OF_OURS = re.compile(r"gpuready \w+:")
-_TOO_FEW_GPUS = re.compile(r"gres/gpu\S* count reported lower than configured")
+_OTHER_GRES = re.compile(r"gres/\S+ count (reported lower than configured|too low|changed)")
 
 
 def busy(snapshot: Snapshot) -> str | None:
@@ -47,13 +48,11 @@ def reboot_waves(names: list[str], nodes: int) -> list[list[str]]:
     return [names[:1], *(names[start : start + size] for start in range(1, len(names), size))]
 
 
-def gpus_change(snapshot: Snapshot, slurm_conf: str) -> bool:
-    """Say whether that slurm.conf gives the node other types or counts of GPUs than the controller has for it."""
+def gres_change(snapshot: Snapshot, slurm_conf: str) -> bool:
+    """Say whether that slurm.conf gives the node other GRES, by type or count, than the controller has for it."""
     state = snapshot.node_state
-    for line in slurmtext.conf_lines(slurm_conf):
-        if state.name in slurmtext.expand(line.get("nodename", "")):
-            return slurmtext.gpu_counts(line.get("gres", "")) != slurmtext.gpu_counts(state.gres)
-    return False
+    planned = layout.of_conf(slurm_conf).nodes.get(state.name)
+    return planned is not None and planned.gres != layout.gres_counts(state.gres)
 
 
 def drained(snapshot: Snapshot) -> bool:
@@ -66,7 +65,7 @@ def drained_by_us(snapshot: Snapshot, owner: str = REASON) -> bool:
 
 def reworded(before: NodeState, now: NodeState) -> bool:
     """Slurm writes over a drain's reason if slurmd registers between the controller's new GPU count and its own."""
-    had, has = (bool(_TOO_FEW_GPUS.match(state.reason)) for state in (before, now))
+    had, has = (bool(_OTHER_GRES.match(state.reason)) for state in (before, now))
     return before.drained and now.drained and has and not had
 
 

@@ -78,10 +78,10 @@ def running(view: ControllerView) -> Layout:
             cpus=_number(fields, "cputot"),
             memory_mib=_number(fields, "realmemory"),
             features=_words(fields.get("availablefeatures", "")),
-            gres=_gres(fields.get("gres", "")),
+            gres=gres_counts(fields.get("gres", "")),
             port=fields.get("port", ""),
             dynamic=NodeState.from_fields(fields).dynamic,
-            gres_in_use=_gres(fields.get("gresused", "")),
+            gres_in_use=gres_counts(fields.get("gresused", "")),
         )
     partitions = {
         name: PartitionLayout(_host_list(fields.get("nodes", "")), fields) for name, fields in view.partitions.items()
@@ -148,7 +148,7 @@ def _configured_node(fields: Fields) -> NodeLayout:
         cpus=cpus or sockets * cores_per_socket * threads,
         memory_mib=_number(fields, "realmemory"),
         features=_words(fields.get("features", fields.get("feature", ""))),
-        gres=_gres(fields.get("gres", "")),
+        gres=gres_counts(fields.get("gres", "")),
         port=fields.get("port", ""),
         down=fields.get("state", "").upper() in ("DOWN", "FUTURE"),
     )
@@ -162,7 +162,7 @@ def _words(text: str) -> list[str]:
     return [] if text in UNSET else text.split(",")
 
 
-def _gres(text: str) -> dict[str, int]:
+def gres_counts(text: str) -> dict[str, int]:
     without_notes = re.sub(r":\(null\)|\([^)]*\)|:no_consume", "", "" if text in UNSET else text)
     return {name: count for name, count in slurmtext.counts(without_notes).items() if count}
 

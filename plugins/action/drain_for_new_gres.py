@@ -1,0 +1,35 @@
+"""Drain a node whose GRES change, before the controller learns of that, and stop its slurmd if it is empty.
+
+A slurmd that registers with its old GRES has Slurm drain the node, or write over the reason of its drain, and only the
+reason says who may lift a drain. The slurm role starts slurmd again, puts a reason back, and lifts the drain if ours.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from gpuready.actions import Result
+from gpuready.drain_actions import DrainAction
+from gpuready.plan import maintenance
+from gpuready.slurm_actions import SlurmAction
+
+
+class ActionModule(DrainAction, SlurmAction):
+    def act(self, **arguments: Any) -> Result:
+        host, cluster = self.node, self.cluster()
+        if not host.seen.unit("slurmd").active or not self.of_host(cluster.controller, "slurm_files").get("pending"):
+            return {}
+        if not maintenance.gres_change(host.seen, cluster.slurm.files["slurm.conf"]):
+            return {}
+        steps, facts = [], {}
+        if drained := maintenance.needs_drain(now := self.slurm_now()):
+            steps.append("drain until slurmd and the controller have the new GRES")
+            if not self.checking:
+                self.must(*maintenance.drain_command(now, "its GRES are changing"))
+                facts = self.probe_again(host)
+        if stopped := not maintenance.busy(now if self.checking else self.slurm_now()):
+            steps.append("stop slurmd until the controller has the new GRES")
+            if not self.checking:
+                self.must("systemctl", "stop", "slurmd")
+        diff = {"prepared": "\n".join(steps)}
+        return {"changed": bool(steps), "drained": drained, "stopped": stopped, "diff": diff, **facts}
