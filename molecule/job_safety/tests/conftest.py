@@ -65,9 +65,9 @@ class Cluster:
         return self.lab.sh("ctl", "md5sum /etc/slurm/*.conf")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def cluster(lab):
-    """The module's last step is a run with the lab's own inventory."""
+    """Each test's first run replaces the config of the one before, and the last run is with the lab's own inventory."""
     made = Cluster(lab)
     yield made
     made.cancel_all()
