@@ -64,4 +64,4 @@ ansible-lint:
 	.venv/bin/ansible-lint -q </dev/null
 
 unit-fast:
-	.venv/bin/pytest -q -m 'not slow'
+	.venv/bin/pytest -q -m 'not slow' --numprocesses=2

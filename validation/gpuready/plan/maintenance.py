@@ -13,7 +13,7 @@ from gpuready.snapshot.node_state import NodeState
 # A drain's reason starts with its owner, and only the owner lifts it. This one is the roles' of site.yml.
 REASON = "gpuready maintenance:"
 _ANY_OF_OURS = re.compile(r"gpuready \w+:")
-_OTHER_GRES = re.compile(r"gres/\S+ count (reported lower than configured|too low|changed)")
+_OTHER_GRES = re.compile(r"gres/\S+ (count|type) ")
 
 
 def busy(snapshot: Snapshot) -> str | None:
