@@ -313,7 +313,7 @@ def test_what_the_controller_fetches_for_elastic_nodes_is_listed_and_follows_the
         return cluster.PLANNERS["power_save"](of[0], decided)
 
     (pypi,) = (need for need in listed(hosts(), tmp_path) if need.address == "PyPI")
-    assert (pypi.variables, pypi.packages[-1].startswith("ansible-core")) == (["environments_pip_index_url"], True)
+    assert (pypi.variables, pypi.packages[0].startswith("ansible-core")) == (["environments_pip_index_url"], True)
     assert addresses(fetched(hosts())) <= of_listing(listed(hosts(), tmp_path))
     mirrors = {
         f"environments_{name}": f"{MIRROR}/{name}" for name in ("pip_index_url", "conda_channel", "micromamba_url")

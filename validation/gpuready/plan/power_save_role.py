@@ -18,7 +18,7 @@ SWEEP, NAMES = "gpuready-power-sweep", "gpuready-power-names"
 _ZIPAPP = "/usr/local/lib/gpuready/power.pyz"
 _TARGETS = f"{monitoring_software.FOLDER}/targets/elastic.json"
 # What site.yml needs, with a Python of its own: that of several supported systems is too old for Ansible.
-_PYTHON, _PACKAGES = "python=3.12", ("cryptography<51", "ansible-core~=2.19.0")
+_PYTHON, _PACKAGES = "python=3.12", ("ansible-core~=2.19.0", "cryptography<51")
 _RUNTIME = f"{LOCAL}/power/ansible-2.19"
 _SYSTEM = "/etc/systemd/system"
 _SERVICE = """\
