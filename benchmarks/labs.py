@@ -53,7 +53,7 @@ def prepared() -> Any:
     """
     lab = up()
     if not (smaller := lab.folder / "smaller.yml").exists():
-        site = runpy.run_path(str(ROOT / "molecule/software/tests/conftest.py"))["prepare"](lab)["variables"]
+        site = runpy.run_path(str(ROOT / "molecule/software/tests/conftest.py"))["prepare"](lab).variables
         site["environments_list"] = site["environments_list"][:1]  # TensorFlow would add minutes, and no task
         (lab.folder / "group_vars/all.yml").write_text(yaml.safe_dump({**site, **_DAY_TWO}))
         inventory = yaml.safe_load(lab.inventory.read_text())

@@ -25,7 +25,7 @@ class ActionModule(DrainAction, SlurmAction):
         if drained := maintenance.needs_drain(now := self.slurm_now()):
             steps.append("drain until slurmd and the controller have the new GRES")
             if not self.checking:
-                self.must(*maintenance.drain_command(now, "its GRES are changing"))
+                self.must(*maintenance.drain_command(now, maintenance.NEW_GRES))
                 facts = self.probe_again(host)
         if stopped := not maintenance.busy(now if self.checking else self.slurm_now()):
             steps.append("stop slurmd until the controller has the new GRES")

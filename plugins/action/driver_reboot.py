@@ -8,16 +8,19 @@ from gpuready import hostlist
 from gpuready.actions import Result
 from gpuready.driver_actions import DriverAction
 from gpuready.errors import InputError
+from gpuready.job_guard import GuardAction, harm
 from gpuready.plan import drivers
 
 
-class ActionModule(DriverAction):
+class ActionModule(DriverAction, GuardAction):
     def act(self, **arguments: Any) -> Result:
         host, waves = self.node, arguments["waves"]
         reasons = self.reboot_reasons()
         earlier = {name for wave in waves[: waves.index(arguments["wave"])] for name in wave}
         if failed := earlier - set(self.task_vars["ansible_play_hosts"]):
             obstacle: str | None = f"{hostlist.fold(failed)} did not come back well"
+        elif harm_to_jobs := self._harm_of_restarting_slurmctld():
+            obstacle = f"slurmctld would start with another config than it has. {harm_to_jobs[0].rstrip('.')}"
         else:
             obstacle = None if self.checking else self.drain("reboot", for_reboot=True)
         if obstacle:
@@ -32,3 +35,9 @@ class ActionModule(DriverAction):
             self.note_futile_reboot(content=left)
             raise InputError(f"The reboot did not help: {left}. Look at the boot loader's settings.")
         return result
+
+    def _harm_of_restarting_slurmctld(self) -> list[str]:
+        if not self.node.control or not self.node.in_a_cluster:
+            return []
+        live = self.live_slurm()
+        return harm(live, live.view.slurm_conf, {})

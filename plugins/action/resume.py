@@ -18,7 +18,9 @@ class ActionModule(DrainAction):
             return {"changed": True}
         if not maintenance.drained_by_us(host.seen):
             return {}
-        goal, cluster = drivers.goal_of(host), self.cluster()
+        # A driver change that waits for the node's jobs does not keep the node out.
+        only_for_gres = maintenance.reason(host.seen).endswith(maintenance.NEW_GRES)
+        goal, cluster = None if only_for_gres else drivers.goal_of(host), self.cluster()
         if goal and (drivers.disruption_of(host, goal) or drivers.blockers(host, goal) or drivers.problems(host, goal)):
             self.warn(f"{host.name} stays drained until a run has finished the change of its GPUs.")
             return {}

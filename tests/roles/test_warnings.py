@@ -15,7 +15,7 @@ class ActionModule(ActionBase):
     def run(self, tmp=None, task_vars=None):
         Display().warning("nv2 is left out")
         return {{"cluster": "", "faults": {{}}, "waiting": False, "final": False, "evidence": "{evidence}",
-                 "ansible_facts": {{"gpuready": "snapshot"}}}}
+                 "names_programs": False, "ansible_facts": {{"gpuready": "snapshot"}}}}
 """
 
 

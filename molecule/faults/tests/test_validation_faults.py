@@ -159,4 +159,4 @@ def test_inside_a_job_a_hidden_gpu_is_not_lost(lab):
     results = [result for check in CHECKS if check.level == "quick" for result in checks.judge(check, node)]
     assert not [result for result in results if result.blocks]
     unchecked = {result.check for result in results if result.not_checked}
-    assert unchecked == {"slurm.gres_conf", "slurm.node", "gpu.kernel_log", "pcie.acs"}
+    assert unchecked == {"slurm.gres_conf", "slurm.node", "gpu.kernel_log", "pcie.acs", "node.ssh"}

@@ -154,7 +154,7 @@ def test_a_second_run_changes_nothing_and_a_limit_drops_no_target(lab, site, job
 
 def test_a_lost_gpu_reaches_alertmanager_and_its_receiver(lab, site, jobs):
     assert site.alerts("GpuLost") == []
-    with lab.broken("gpu-lost", "nv1"), lab.broken("gpu-lost", "amd1"), lab.broken("rdma-port-down", "nv1"):
+    with lab.all_broken({"nv1": ["gpu-lost", "rdma-port-down"], "amd1": ["gpu-lost"]}):
         try:
             lab.sh("ctl", "scontrol update nodename=amd1 state=drain reason='a \"bad\" fan'")
             site.until(lambda: len(site.alerts("GpuLost")) == 2)

@@ -12,6 +12,7 @@ from gpuready.snapshot.node_state import NodeState
 
 # A drain's reason starts with its owner, and only the owner lifts it. This one is the roles' of site.yml.
 REASON = "gpuready maintenance:"
+NEW_GRES = "its GRES are changing"
 _ANY_OF_OURS = re.compile(r"gpuready \w+:")
 _OTHER_GRES = re.compile(r"gres/\S+ (count|type) ")
 
