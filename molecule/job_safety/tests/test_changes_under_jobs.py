@@ -42,17 +42,6 @@ def test_other_gres_lines_are_refused_under_a_job(slurm, request_, lines, cause)
     assert slurm.files() == files
 
 
-def test_a_partition_stays_that_a_running_job_named_and_does_not_run_in(lab, slurm):
-    main = {"name": "main", "groups": ["slurm_compute"], "default": True}
-    slurm.play(slurm_partitions=[main, {"name": "spare", "groups": ["slurm_compute"], "options": {"State": "DOWN"}}])
-    job = slurm.run_job("-p main,spare")
-    lab.until("ctl", f"grep -qa main,spare {STATE}/job_state")
-    outcome = slurm.attempt()
-    slurm.assert_alive()
-    assert f"The partition spare would leave slurm.conf, which would put at risk job {job}." in outcome.text
-    slurm.cancel_all()
-
-
 def test_a_controller_that_has_lost_its_state_is_not_started(lab, slurm):
     job = slurm.run_job("-w nv1")
     lab.sh("ctl", f"systemctl stop slurmctld; mkdir /root/state; mv {STATE}/* /root/state")
@@ -97,6 +86,17 @@ def test_a_job_that_is_lost_all_the_same_fails_the_run(lab, slurm):
     outcome = slurm.attempt(slurm_conf={"MaxJobCount": 40000})
     assert not outcome.succeeded
     assert f"job {job}: ended as NODE_FAIL" in outcome.text
+
+
+# After the other tests with jobs: Slurm remembers the job's list of partitions for five minutes.
+def test_a_partition_stays_that_a_running_job_named_and_does_not_run_in(lab, slurm):
+    main = {"name": "main", "groups": ["slurm_compute"], "default": True}
+    slurm.play(slurm_partitions=[main, {"name": "spare", "groups": ["slurm_compute"], "options": {"State": "DOWN"}}])
+    job = slurm.run_job("-p main,spare")
+    lab.until("ctl", f"grep -qa main,spare {STATE}/job_state")
+    outcome = slurm.attempt()
+    slurm.assert_alive()
+    assert f"The partition spare would leave slurm.conf, which would put at risk job {job}." in outcome.text
 
 
 def start(lab, slurm, **variables):

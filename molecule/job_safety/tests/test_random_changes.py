@@ -147,6 +147,7 @@ def test_random_changes_lose_no_job(lab, slurm):
         verdicts.append(outcome.succeeded)
     assert set(verdicts) == {True, False}
 
+    lab.sh("ctl", "sinfo -hN -t down -o %N | sort -u | xargs -rI@ scontrol update nodename=@ state=resume reason=none")
     # No job was stranded either: on the cluster as it is now, all that waited run to their end.
     lab.sh("ctl", f"scancel {' '.join(slurm.running)}; scontrol release {','.join(slurm.held)}")
     lab.until("ctl", 'test -z "$(squeue -h -a)"')

@@ -70,7 +70,8 @@ def taken_over(lab, cluster):
         cluster.cancel_all()
         shutil.rmtree(state, ignore_errors=True)
         lab.sh("ctl", f"mv /root/hardware.json {RECORDS}")
-        lab.on_each(("ctl", *NODES), lambda node: lab.sh(node, "rm -f /etc/slurm/{partitions.site,*.before-gpuready*}"))
+        tidy = "grep -q partitions.site /etc/slurm/slurm.conf || rm -f /etc/slurm/{partitions.site,*.before-gpuready*}"
+        lab.on_each(("ctl", *NODES), lambda node: lab.sh(node, tidy))
 
 
 def test_partitions_in_an_included_file_stay_with_their_jobs(lab, cluster, taken_over):
