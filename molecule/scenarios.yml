@@ -14,6 +14,7 @@ scenarios:
   update: {minutes: 4, shared: true, ci: always}
   membership: {minutes: 3, shared: true, ci: always}
   diagnosis: {minutes: 5, shared: true, ci: always}
+  drains: {minutes: 3, shared: true}
   storage: {minutes: 3, shared: true}
   changes: {minutes: 5, shared: true}
   software: {minutes: 5, shared: true, ci: always}
@@ -51,7 +52,7 @@ paths:
   "roles/accounting/*": [accounting]
   "roles/apptainer/*": [software]
   "roles/base/*": [storage, first_run, site, awkward]
-  "roles/driver/*": [vendors, nvidia, rocm, upgrade_driver]
+  "roles/driver/*": [drains, vendors, nvidia, rocm, upgrade_driver]
   "roles/enroot/*": [software]
   "roles/environments/*": [software]
   "roles/health/*": [diagnosis]
@@ -84,6 +85,8 @@ paths:
   "*/mounts.py": [storage]
   "*/pam*": [changes]
   "*upgrade*": [upgrade_refused, upgrade]
+  "*drain*": [drains]
+  "*/node_state.py": [drains]
   "*update*": [update, upgrade_driver]
   "*nvidia*": [nvidia, vendors, upstream]
   "*rocm*": [rocm, vendors, upstream]

@@ -70,6 +70,6 @@ def test_slurm_does_not_write_over_a_drain_when_the_gpu_count_rises(lab):
         since = lab.sh("ctl", "date +%s")
     finally:
         play = lab.play("--tags=slurm")
-    assert {host for task, host in play.changes if "Stop slurmd" in task} == {"nv1", "nv2"}
+    assert {host for task, host in play.changes if "whose GRES change" in task} == {"nv1", "nv2"}
     assert (state(lab, "nv1"), state(lab, "nv2")) == ("drained fan swap", "idle none")
     assert "state to INVAL" not in lab.sh("ctl", f"journalctl -u slurmctld --since @{since}")
