@@ -1,23 +1,24 @@
 ---
 # Which scenarios CI runs. docs/develop.md explains the choice.
-# All times are minutes on two idle cores. A runner may be half as fast, and CI is stopped after 90 minutes.
-budget_minutes: 41
+# All times are minutes on two cores: measured for what always runs, and estimated for the rest.
+# CI is stopped after 90 minutes.
+budget_minutes: 55
 # From a clean clone to the first scenario: the tools, lint, the unit tests, and converging the shared lab.
-setup_minutes: 9
+setup_minutes: 14
 
 # They run in this order.
 #   shared  It starts from the converged default lab, and leaves it as it found it. The others start their own labs.
 #   ci      `always`; `never`, if it depends on what changes from day to day; otherwise it is chosen by `paths`.
 scenarios:
-  default: {minutes: 2, shared: true, ci: always}
-  job_safety: {minutes: 7, shared: true, ci: always}
+  default: {minutes: 3, shared: true, ci: always}
+  job_safety: {minutes: 12, shared: true, ci: always}
   update: {minutes: 4, shared: true, ci: always}
-  membership: {minutes: 3, shared: true, ci: always}
-  diagnosis: {minutes: 5, shared: true, ci: always}
+  membership: {minutes: 5, shared: true, ci: always}
+  diagnosis: {minutes: 8, shared: true, ci: always}
   drains: {minutes: 3, shared: true}
   storage: {minutes: 3, shared: true}
   changes: {minutes: 5, shared: true}
-  software: {minutes: 5, shared: true, ci: always}
+  software: {minutes: 8, shared: true, ci: always}
   first_run: {minutes: 3}
   faults: {minutes: 6}
   hardware: {minutes: 3}
