@@ -104,19 +104,26 @@ def _tensorflow_build(record: Record, version: str) -> str:
     raise InputError(f"no build of TensorFlow {version} fits {described}. {why}, or set the environment's build.")
 
 
+def _numpy_for_tensorflow(wanted: Wanted) -> list[str]:
+    """TensorFlow 2.20 takes any later NumPy, and does not import with 2.6. It was released beside 2.3."""
+    chosen = any(re.match(r"(?i)numpy(?![\w.-])", requirement) for requirement in wanted.pip)
+    return [] if chosen or version_key(wanted.version) >= [2, 21] else ["numpy<2.4"]
+
+
 def _tensorflow(wanted: Wanted) -> Recipe:
     proof = {"import TensorFlow": "import tensorflow"}
     if wanted.from_conda:
         return Recipe([f"tensorflow-cpu={wanted.version}"], [wanted.pip], proof)
+    others = [*wanted.pip, *_numpy_for_tensorflow(wanted)]
     if wanted.build.startswith("rocm"):
         links = f"--find-links={wanted.index_url.replace('{rocm}', wanted.build.removeprefix('rocm'))}"
         version = _ROCM_TENSORFLOW.get(wanted.version, f"=={wanted.version}")
-        return Recipe([], [[links, f"tensorflow-rocm{version}", *wanted.pip]])  # it imports only beside ROCm
+        return Recipe([], [[links, f"tensorflow-rocm{version}", *others]])  # it imports only beside ROCm
     if wanted.build == "cpu":
         name = "tensorflow-cpu" if wanted.arch == "x86_64" else "tensorflow"
-        return Recipe([], [[f"{name}=={wanted.version}", *wanted.pip]], proof)
+        return Recipe([], [[f"{name}=={wanted.version}", *others]], proof)
     programs = {"point XLA at CUDA": job_files.text("xla_setup.py"), **proof}
-    return Recipe([], [[f"tensorflow[and-cuda]=={wanted.version}", *wanted.pip]], programs)
+    return Recipe([], [[f"tensorflow[and-cuda]=={wanted.version}", *others]], programs)
 
 
 def _plain_build(record: Record, version: str) -> str:
