@@ -2,7 +2,7 @@
 # Which scenarios CI runs. docs/develop.md explains the choice.
 # All times are minutes on two cores: measured for what always runs, and estimated for the rest.
 # CI is stopped after 90 minutes.
-budget_minutes: 55
+budget_minutes: 58
 # From a clean clone to the first scenario: the tools, lint, the unit tests, and converging the shared lab.
 setup_minutes: 14
 
@@ -11,14 +11,14 @@ setup_minutes: 14
 #   ci      `always`; `never`, if it depends on what changes from day to day; otherwise it is chosen by `paths`.
 scenarios:
   default: {minutes: 3, shared: true, ci: always}
-  job_safety: {minutes: 12, shared: true, ci: always}
+  job_safety: {minutes: 10, shared: true, ci: always}
   update: {minutes: 4, shared: true, ci: always}
   membership: {minutes: 5, shared: true, ci: always}
   diagnosis: {minutes: 8, shared: true, ci: always}
   drains: {minutes: 3, shared: true}
   storage: {minutes: 3, shared: true}
   changes: {minutes: 5, shared: true}
-  software: {minutes: 8, shared: true, ci: always}
+  software: {minutes: 14, shared: true, ci: always}
   first_run: {minutes: 3}
   faults: {minutes: 6}
   hardware: {minutes: 3}

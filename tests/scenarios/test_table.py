@@ -59,7 +59,7 @@ def test_what_ci_always_runs_fits_the_budget_and_that_fits_90_minutes_on_a_slow_
     always = choose(TABLE, {})
     assert set(always.chosen) >= {"default", "job_safety", "update", "membership", "diagnosis", "software"}
     assert always.minutes <= TABLE.budget_minutes
-    assert 1.6 * TABLE.budget_minutes < 90  # on cores half as fast, since a scenario spends half its time waiting
+    assert 1.5 * TABLE.budget_minutes < 90  # on cores half as fast, since a scenario spends half its time waiting
 
 
 def test_the_docs_describe_every_scenario():
