@@ -163,7 +163,7 @@ def test_only_the_restore_may_go_on_with_a_controller_that_lacks_its_queue(state
     [
         ({}, {}, True),
         ({"urgent": {}}, {}, False),
-        ({}, {"slurm_partitions": [{"name": "main"}, {"name": "urgent"}]}, False),
+        ({}, {"slurm_partitions": [{"name": name, "groups": ["slurm_compute"]} for name in ("main", "urgent")]}, False),
         ({}, {"restore_abandon_jobs": [12]}, False),
     ],
 )
