@@ -60,12 +60,12 @@ def site(tmp_path):
     return Site(tmp_path)
 
 
-def test_with_no_hook_only_the_prolog_has_a_runner_and_a_requeued_job_is_not_held(site):
+def test_with_no_hook_only_the_prolog_has_a_runner_and_the_scheduler_is_left_alone(site):
     options = site.plan(cluster_hosts()).slurm.options
     assert [options.get(stage.option.lower()) for stage in job_hooks.STAGES] == [
         *(PROLOG.runner, job_files.EPILOG, job_files.TASK_PROLOG, None)
     ]
-    assert options["schedulerparameters"] == "nohold_on_prolog_fail"
+    assert "schedulerparameters" not in options
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_with_no_hook_only_the_prolog_has_a_runner_and_a_requeued_job_is_not_hel
     [{"health_enabled": False}, {"slurm_conf": {"HealthCheckProgram": "/nhc"}}, {"slurm_conf": {"Prolog": None}}],
 )
 def test_without_our_health_check_or_a_prolog_nothing_is_added(site, given):
-    assert site.plan(cluster_hosts(**given)).slurm.options.keys().isdisjoint({"prolog", "schedulerparameters"})
+    assert "prolog" not in site.plan(cluster_hosts(**given)).slurm.options
 
 
 @pytest.mark.parametrize(("look", "status"), [("exit 0", 0), ("exit 1", 0), ("kill -9 $$", 0), (f"exit {REQUEUE}", 1)])
@@ -198,7 +198,7 @@ def without_nv2(site, has_runners, **given):
 
 def test_the_first_runner_waits_for_a_run_that_reaches_every_node(site):
     planned = site.plan(without_nv2(site, has_runners=False))
-    assert planned.slurm.options.keys().isdisjoint({"prolog", "schedulerparameters"})
+    assert "prolog" not in planned.slurm.options
     assert any("until a run reaches nv2" in warning for warning in planned.warnings)
     site.script("hook")
     with pytest.raises(InputError, match="jobs would fail on nv2"):
@@ -219,3 +219,8 @@ def test_an_included_file_that_would_replace_ours_is_named(site):
     hosts = cluster_hosts()
     (warning,) = job_hooks.warnings(hosts, site.plan(hosts).slurm, {"site.conf": "taskprolog=/x\nTaskEpilog=/y\n"})
     assert warning.startswith("site.conf sets TaskProlog")
+
+
+def test_our_prolog_does_not_replace_that_of_an_included_file(site):
+    written = site.plan(cluster_hosts(slurm_conf={"include": "site.conf"})).slurm.files["slurm.conf"].splitlines()
+    assert written.index(f"Prolog={PROLOG.runner}") < written.index("Include site.conf")

@@ -82,7 +82,7 @@ def test_any_option_can_be_set_or_dropped():
         "SlurmctldParameters=enable_configless,cloud_dns",
         "UsePAM=YES",
         r'MailDomain="a b\#c"',
-        "SchedulerParameters=nohold_on_prolog_fail,defer,bf_window=60",
+        "SchedulerParameters=defer,bf_window=60",
         "NodeSet=one Nodes=nv1",
         "PrologSlurmctld=/a",
         "PrologSlurmctld=/b",
@@ -143,5 +143,5 @@ def test_only_some_changes_restart_daemons(version, change, restarted):
 
 
 def test_a_needed_flag_joins_the_values_that_we_give_the_same_option(monkeypatch):
-    monkeypatch.setitem(slurm_conf._DEFAULTS, "SchedulerParameters", "bf_continue")
-    assert config().options["schedulerparameters"] == "nohold_on_prolog_fail,bf_continue"
+    monkeypatch.setitem(slurm_conf._DEFAULTS, "SlurmctldParameters", "cloud_dns")
+    assert config().options["slurmctldparameters"] == "enable_configless,cloud_dns"

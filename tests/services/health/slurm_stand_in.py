@@ -27,6 +27,12 @@ def _shown(name, fields):
 
 
 def scontrol(nodes, args):
+    if args[0] == "requeue":
+        folder = Path(__file__).parents[1]
+        if (folder / "refuses-requeue").exists():
+            sys.exit(f"Requested operation is presently disabled for job {args[1]}")
+        (folder / "requeued").write_text(args[1])
+        return ""
     if args[0] == "update":
         changes = dict(word.split("=", 1) for word in args[1:])
         fields, state = nodes[changes.pop("nodename")], changes.pop("state", None)

@@ -31,8 +31,8 @@ class Node(test_program.Node):
     def configure(self, drain=None, max_reboots=2):
         self.write(model.CONFIG, asdict(model.HealthConfig("n1", drain, 0, 0, 20, max_reboots)))
 
-    def queue(self, starting="7 1 1 0:00", on_the_node=""):
-        """A starting job's row has its id, whether it is a batch job, whether it may be requeued, and its time."""
+    def queue(self, starting="7 7 1 1 0:00", on_the_node=""):
+        """A starting job's row has its id and name, whether it is a batch job and may be requeued, and its time."""
         self.folder.tool("squeue", f'case "$*" in *--jobs=7*) echo "{starting}" ;; *) echo "{on_the_node}" ;; esac')
 
     def job_starts(self):
@@ -120,13 +120,30 @@ def test_jobs_that_start_together_wait_for_a_running_health_check_and_are_all_re
 
 @pytest.mark.parametrize(
     "row",
-    ["7 0 1 0:00", "7 1 0 0:00", "7 1 1 2:00:03", "8 1 1 0:00\n7 1 0 0:00"],
+    ["7 7 0 1 0:00", "7 7 1 0 0:00", "7 7 1 1 2:00:03", "8 7_1 1 1 0:00\n7 7_2 1 0 0:00"],
     ids=["srun", "no-requeue", "has run for hours", "only another task of its array"],
 )
 def test_a_job_that_slurm_would_end_starts_on_the_drained_node(n1, row):
     n1.lose_gpu()
     n1.queue(starting=row)
-    assert (n1.before_job(), n1.slurm["state"]) == (0, "IDLE+DRAIN")
+    assert (n1.before_job(), n1.slurm["state"], n1.path("requeued").exists()) == (0, "IDLE+DRAIN", False)
+
+
+@pytest.mark.parametrize(
+    ("row", "name"),
+    [("7 7 1 1 0:00", "7"), ("8 7_1 1 1 0:00\n7 7_2 1 1 0:00", "7_2"), ("6 6+0 1 1 0:00\n7 6+1 1 1 0:00", "6")],
+    ids=["plain", "an array's last task", "heterogeneous"],
+)
+def test_the_look_itself_requeues_that_job_and_no_other(n1, row, name):
+    n1.lose_gpu()
+    n1.queue(starting=row)
+    assert (n1.before_job(), n1.path("requeued").read_text()) == (REQUEUE, name)
+
+
+def test_a_job_that_slurm_does_not_requeue_starts(n1):
+    n1.lose_gpu()
+    n1.path("refuses-requeue").touch()
+    assert (n1.before_job(), n1.history[-1]) == (0, "job 7 cannot be requeued, and starts")
 
 
 def _waived(n1):

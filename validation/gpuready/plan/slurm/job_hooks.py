@@ -67,8 +67,17 @@ def with_runners(options: Options, hosts: list[Host]) -> Options:
         if has_files and (why := _obstacle(stage, controller, options, lacking)):
             raise InputError(f"slurm_hooks: {stage.key} cannot be used: {why}.")
         if has_files or (_needs_runner(stage, controller, hosts) and not lacking):
-            options = conftext.merge(options, {stage.option: stage.runner})
+            options = _with_runner(options, stage)
     return options
+
+
+def _with_runner(options: Options, stage: Stage) -> Options:
+    """Where Slurm takes only an option's last line, a site's included file must keep its program."""
+    names = [str(name).lower() for name in options]
+    if "include" in names and stage.option.lower() not in names:
+        items, place = list(options.items()), names.index("include")
+        return dict([*items[:place], (stage.option, stage.runner), *items[place:]])
+    return conftext.merge(options, {stage.option: stage.runner})
 
 
 def _needs_runner(stage: Stage, controller: Host, hosts: list[Host]) -> bool:
@@ -106,15 +115,9 @@ def _is_instance(node: NodeState) -> bool:
     return node.cloud and not node.asleep
 
 
-def _checks_nodes(options: dict[str, Any]) -> bool:
+def _checks_nodes(options: dict[str, str]) -> bool:
     """A node that the Prolog drains is resumed by our health check alone."""
     return options.get("prolog") == PROLOG.runner and options.get("healthcheckprogram") == health_role.PROGRAM
-
-
-def flags(options: Options) -> list[tuple[str, str]]:
-    """Without this one, a job that a Prolog has requeued is held until its owner releases it."""
-    checks = _checks_nodes({str(key).lower(): value for key, value in options.items()})
-    return [("SchedulerParameters", "nohold_on_prolog_fail")] if checks else []
 
 
 def chained(controller: Host, options: dict[str, str]) -> dict[str, list[str]]:

@@ -88,7 +88,7 @@ def plan(hosts: list[Host], records: dict[str, Record]) -> SlurmConfig:
             )
     options = conftext.merge(ours, settings["slurm_conf"])
     options = job_hooks.with_runners(options, hosts)
-    for key, flag in [*_needed_flags(controller, compute, elastic, records), *job_hooks.flags(options)]:
+    for key, flag in _needed_flags(controller, compute, elastic, records):
         options = _with_flag(options, key, flag)
     as_text = {str(key).lower(): conftext.text(key, value) for key, value in options.items()}
     _check_ports(as_text)

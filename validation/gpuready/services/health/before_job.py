@@ -67,21 +67,22 @@ def _keeps_off(root: str, config: HealthConfig, limits: Limits, job: str) -> boo
     if not (state.drain and state.drain.landed):
         journal.log(machine, f"job {job} starts in spite of a fault: {note}", problem=True)
         return False
-    requeues = _can_be_requeued(machine, job)
+    requeues = _requeue(machine, job)
     outcome = f"job {job} is requeued" if requeues else f"job {job} cannot be requeued, and starts"
     history.add(machine, [outcome])
     journal.log(machine, f"{outcome}; {note}", problem=True)
     return requeues
 
 
-def _can_be_requeued(machine: Machine, job: str) -> bool:
-    """Slurm cancels any other job whose Prolog fails.
+def _requeue(machine: Machine, job: str) -> bool:
+    """Say whether the job waits again. If a failed Prolog were left to do this, Slurm would hold or cancel the job.
 
     Without PrologFlags=Alloc, the Prolog runs at a job's first step on the node, when the job may have work to lose.
-    The id of an array's last task also names the whole array.
+    The id of an array's last task also names the whole array, so a task goes by its name, such as 7_3.
     """
-    rows = allocations.squeue(machine, f"--jobs={job}", "--Format=JobID,BatchFlag,Requeue,TimeUsed")
-    return any(
-        number == job and batch != "0" and requeue != "0" and _JUST_STARTED.fullmatch(used)
-        for number, batch, requeue, used in rows
-    )
+    rows = allocations.squeue(machine, f"--jobs={job}", "--Format=JobID,JobArrayID:40,BatchFlag,Requeue,TimeUsed")
+    for number, name, batch, requeue, used in rows:
+        if number == job and batch != "0" and requeue != "0" and _JUST_STARTED.fullmatch(used):
+            whole_job = name.partition("+")[0]  # Slurm requeues no single part of a heterogeneous job
+            return not machine.run("scontrol", "requeue", whole_job).status
+    return False
