@@ -206,6 +206,7 @@ NO_REBOOT = {
     "until a reboot, or an admin's resume": lambda n1: n1.configure(max_reboots=0),
     "while it has jobs": lambda n1: n1.queue(on_the_node="12"),  # one that is suspended
     "while srun or salloc runs": _srun_runs,
+    "while it installs packages": lambda n1: n1.path("proc/99/comm").write_text("dpkg\n"),
     "while it serves NFS": lambda n1: n1.path("var/lib/nfs/etab").write_text("/data 10.0.0.2(rw)"),
     "while a role changes": lambda n1: n1.path(model.PAUSE).touch(),
     "while Slurm has it as": lambda n1: n1.set_state("IDLE+DRAIN+REBOOT_REQUESTED"),

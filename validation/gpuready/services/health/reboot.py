@@ -12,6 +12,7 @@ from gpuready.services.health import history, store
 from gpuready.services.health.model import HealthConfig, HealthState
 
 _WEEK_SECONDS = 7 * 86400
+_INSTALLERS = {"apt", "apt-get", "dpkg", "dnf", "dnf-automatic", "yum", "rpm", "dkms"}
 
 
 def if_safe(machine: Machine, config: HealthConfig, state: HealthState) -> tuple[str, HealthState]:
@@ -38,8 +39,11 @@ def if_safe(machine: Machine, config: HealthConfig, state: HealthState) -> tuple
 def _work_in_the_way(machine: Machine, node: str) -> str | None:
     if machine.optional("/var/lib/nfs/etab"):
         return "it serves NFS"
-    if processes.sessions(machine, system.process_names(machine)):
+    programs = system.process_names(machine)
+    if processes.sessions(machine, programs):
         return "srun or salloc runs on it"
+    if not _INSTALLERS.isdisjoint(programs.values()):  # an update begins just as this does, when the last job has ended
+        return "it installs packages"
     # A node whose jobs are all suspended counts as idle.
     states = "--states=RUNNING,SUSPENDED,STOPPED,CONFIGURING,COMPLETING"
     return "it has jobs" if allocations.squeue(machine, f"--nodelist={node}", states, "--format=%i") else None
