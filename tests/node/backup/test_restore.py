@@ -1,14 +1,16 @@
 """A backup goes onto a bare controller, and replaces nothing that has outlived the loss."""
 
 import os
+import struct
 import time
 from dataclasses import replace
 
 import pytest
 
 from gpuready.common.errors import HostError, InputError
+from gpuready.common.records import KeptPartition
 from gpuready.inventory.state import State
-from gpuready.node.backup import archive, restore, state_folder, take
+from gpuready.node.backup import archive, restore, saved_partitions, state_folder, take
 from gpuready.node.managed import HEADER
 from gpuready.node.users.accounts import LEDGER
 from gpuready.plan.backup import restore as restore_plan
@@ -44,13 +46,13 @@ def test_a_controller_that_has_its_config_keeps_it(bare, backup):
 
 
 def test_the_queue_returns_with_its_scripts_and_later_job_ids(begun, controller):
-    restore.put_back_state(begun, "")
+    restore.put_back_state(begun, "", ["main"])
     old, new = (host.path(f"{STATE}/job_state").read_bytes() for host in (controller, begun))
     last_id = state_folder.header_of(new).last_job_id
     assert last_id >= 100_009
     assert new == queue(last_id, state_folder.header_of(old).written_at)
     assert begun.read(f"{STATE}/hash.8/job.8/script").endswith("train")
-    assert "stays" in restore.put_back_state(begun, "")  # as in the run after an interrupted one
+    assert "stays" in restore.put_back_state(begun, "", ["main"])  # as in the run after an interrupted one
 
 
 def test_ids_skip_more_for_an_older_backup_and_never_pass_maxjobid(backup):
@@ -61,19 +63,19 @@ def test_ids_skip_more_for_an_older_backup_and_never_pass_maxjobid(backup):
 
 def test_a_newer_queue_stays_whatever_has_started_since(begun):
     begun.put(f"{STATE}/job_state", queue(30, 1))
-    restore.put_back_state(begun, "job 29 would be killed")
+    restore.put_back_state(begun, "job 29 would be killed", ["main"])
     assert begun.path(f"{STATE}/job_state").read_bytes() == queue(30, 1)
 
 
 def test_the_empty_queue_of_a_fresh_start_is_not_taken_for_a_newer_one(begun):
     begun.put(f"{STATE}/job_state", queue(1, int(time.time())))
     with pytest.raises(InputError, match="fewer jobs than the backup's"):
-        restore.put_back_state(begun, "")
+        restore.put_back_state(begun, "", ["main"])
 
 
 def test_with_no_queue_a_refusal_holds(begun):
     with pytest.raises(InputError, match="job 29 would be killed"):
-        restore.put_back_state(begun, "job 29 would be killed")
+        restore.put_back_state(begun, "job 29 would be killed", ["main"])
     assert not begun.path(STATE).exists()
 
 
@@ -81,9 +83,9 @@ def test_shared_state_is_not_written_under_its_missing_mount(controller, bare):
     controller.share_state()
     restore.put_back_files(bare, take.take(controller, CONFIG))
     with pytest.raises(InputError, match="Mount it"):
-        restore.put_back_state(bare, "")
+        restore.put_back_state(bare, "", ["main"])
     bare.share_state()
-    assert "is back" in restore.put_back_state(bare, "")
+    assert "is back" in restore.put_back_state(bare, "", ["main"])
 
 
 def test_half_a_load_of_the_database_is_repeated_and_a_whole_one_is_not(begun):
@@ -151,3 +153,42 @@ def test_a_partition_made_with_scontrol_is_in_slurm_conf_before_slurmctld_starts
     assert lines(planned, "PartitionName=") == [*lines(first, "PartitionName="), line]
     state.store_records(planned.records)
     assert lines(planner.plan(again(planned), state), "PartitionName=urgent") == [line]
+
+
+def test_so_is_one_that_a_run_has_recorded_since_the_backup(tmp_path):
+    state = State(tmp_path / ".gpuready")
+    first = planner.plan(cluster_hosts(), state)
+    kept = replace(first.records["ctl"].kept, partitions={"urgent": KeptPartition(["nv2"], {}, True)})
+    state.store_records({**first.records, "ctl": replace(first.records["ctl"], kept=kept)})
+    state.store_munge_key(KEY)
+    hosts = again(first)
+    hosts[0].setup.texts[restore.PARTITIONS] = "{}"
+    assert restore_plan.planned_partitions(hosts[0], planner.plan(hosts, state)) == ["main", "urgent"]
+
+
+def packed(text):
+    return struct.pack(">I", len(text) + 1) + text.encode() + b"\0" if text else bytes(4)
+
+
+def part_state(numbers="8I7H", more_texts=0):
+    """As slurmctld packs it: each partition has a number, its name, more numbers, and texts that end with its nodes."""
+    limits = struct.pack(f">{numbers}", 0, 2**32 - 1, 2**32 - 2, *[1] * (sum(map(int, numbers[::2])) - 3))
+    rest = b"".join(map(packed, ["", "ml", "", "", "", "", "", "", "nv[1-2]", *[""] * more_texts]))
+    records = (bytes(4) + packed(name) + limits + rest for name in ("main", "urgent", "empty"))
+    return packed("PROTOCOL_VERSION") + struct.pack(">HQ", 10752, 1) + b"".join(records)
+
+
+@pytest.mark.parametrize("layout", [("6I8H", 0), ("7I8H", 0), ("8I7H", 0), ("8I7H", 1)], ids=str)
+def test_the_saved_partitions_are_read_in_each_releases_layout(layout):
+    assert saved_partitions.names(part_state(*layout)) == ["main", "urgent", "empty"]
+    with pytest.raises(HostError, match="cannot be read"):
+        saved_partitions.names(part_state(*layout)[:-7])
+
+
+@pytest.mark.parametrize("of_the_job", ["urgent", "urgent,main"])
+def test_a_newer_queue_with_a_job_in_a_partition_that_would_not_return_is_not_started(begun, of_the_job):
+    begun.put(f"{STATE}/job_state", queue(30, 1) + packed(of_the_job))
+    begun.put(f"{STATE}/part_state", part_state())
+    with pytest.raises(InputError, match="has jobs in urgent, which"):
+        restore.put_back_state(begun, "", ["main"])
+    assert "stays" in restore.put_back_state(begun, "", ["main", "urgent"])

@@ -63,7 +63,8 @@ class Restore(BackupAction):
     def put_back_state(self, refusal: str) -> Result:
         if self.checking:
             return {"changed": True}
-        self.say(self.on_host(remote.call(on_node.restore_state, refusal), "The restore", on_node.SECONDS))
+        partitions = restore.planned_partitions(self.node, self.cluster())
+        self.say(self.on_host(remote.call(on_node.restore_state, refusal, partitions), "The restore", on_node.SECONDS))
         return {"changed": True, **self.probe_again(self.node)}
 
     def load_database(self) -> Result:

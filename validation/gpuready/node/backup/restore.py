@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gpuready.common import files, remote, serde, slurm_text
 from gpuready.common.errors import HostError, InputError
-from gpuready.node.backup import archive, state_folder
+from gpuready.node.backup import archive, saved_partitions, state_folder
 from gpuready.node.backup.archive import Manifest
 from gpuready.node.backup.state_folder import QUEUE
 from gpuready.node.effects import output_or_fail
@@ -71,9 +71,9 @@ def begin(upload: str) -> None:
 
 
 @remote.entry_point
-def restore_state(refusal: str) -> str:
+def restore_state(refusal: str, partitions: list[str]) -> str:
     os.umask(0o022)
-    return put_back_state(Machine(), refusal)
+    return put_back_state(Machine(), refusal, partitions)
 
 
 @remote.entry_point
@@ -131,8 +131,11 @@ def _is_ours(path: Path) -> bool:
     return any(MANAGED.encode() in line for line in path.read_bytes().split(b"\n", 2)[:2])
 
 
-def put_back_state(machine: Machine, refusal: str) -> str:
-    """Return what was done. `refusal` says why the backup's queue must not be used, if one is needed."""
+def put_back_state(machine: Machine, refusal: str, partitions: list[str]) -> str:
+    """Return what was done. `refusal` says why the backup's queue must not be used, if one is needed.
+
+    `partitions` are those that slurmctld will start with.
+    """
     manifest, top = _manifest(machine), machine.path(_UNPACKED) / archive.STATE
     where, folder = manifest.state_dir, machine.path(manifest.state_dir)
     if manifest.state_is_shared and not state_folder.is_shared(machine, where):
@@ -145,6 +148,7 @@ def put_back_state(machine: Machine, refusal: str) -> str:
                 f"{where} has a queue with fewer jobs than the backup's. Move its files away, and run again."
             )
         if present:
+            _require_its_partitions(folder, partitions)
             return f"The queue in {where} is no older than the backup's, and stays."
     if refusal:
         raise InputError(refusal)
@@ -163,6 +167,17 @@ def put_back_state(machine: Machine, refusal: str) -> str:
             else:
                 files.replace(target, content, mode=mode)
     return f"The queue is back in {where}. Job ids go on from {last_id}."
+
+
+def _require_its_partitions(folder: Path, partitions: list[str]) -> None:
+    """A queue that has outlived the loss may have jobs in a partition that was made with scontrol since the backup."""
+    with state_folder.as_owner_of(folder):
+        lacking = [name for name in saved_partitions.with_jobs(folder) if name not in partitions]
+    if lacking:
+        raise InputError(
+            f"The queue has jobs in {', '.join(lacking)}, which neither the backup nor the inventory has. slurmctld "
+            "would end them, so it is not started. Add each such partition to slurm_partitions, and run again."
+        )
 
 
 def _last_id_after_a_restore(manifest: Manifest) -> int:

@@ -14,7 +14,7 @@ from gpuready.inventory.variables import RESTORING
 from gpuready.node.backup import archive
 from gpuready.node.backup.archive import Manifest
 from gpuready.node.backup.restore import PARTITIONS, UNFINISHED
-from gpuready.plan.model import MUNGE_KEY, Host, conftext
+from gpuready.plan.model import MUNGE_KEY, Cluster, Host, conftext
 from gpuready.plan.slurm import munge, partitions, slurm_builds, slurm_conf, slurm_packages
 from gpuready.plan.slurm.job_safety import layout
 from gpuready.plan.slurm.job_safety.wording import listed
@@ -117,6 +117,11 @@ def lost_partitions(manifest: Manifest, controller: Host, state: State, jobs: di
             f"It lacks the partition {name}, without which slurmctld would kill {listed(numbers)}. Add the partition "
             "to slurm_partitions, or run again when that work has ended."
         )
+
+
+def planned_partitions(controller: Host, cluster: Cluster) -> list[str]:
+    includes = controller.seen.controller.includes if controller.seen.controller else {}
+    return list(layout.of_conf(slurm_text.with_includes(cluster.slurm.files["slurm.conf"], includes.get)).partitions)
 
 
 def gone_since(manifest: Manifest, working: dict[str, list[str]]) -> list[str]:

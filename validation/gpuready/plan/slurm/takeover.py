@@ -111,9 +111,11 @@ def _partitions(
     own_lines = "\n".join(conftext.lines(conftext.merge({}, controller.settings["slurm_conf"])))
     by_inventory = {*layout.of_conf(slurm_text.with_includes(own_lines, view.includes.get)).partitions}
     by_inventory.update(partition["name"] for partition in declared or [])
-    # During a restore, the backup says what slurmctld had beyond its slurm.conf.
-    restored = json.loads(controller.setup.texts.get(restore.PARTITIONS, "{}")) if view.error else {}
-    found = {}
+    restored, found = {}, {}
+    if view.error and restore.PARTITIONS in controller.setup.texts:
+        # The backup says what slurmctld had beyond its slurm.conf, and the record what a later run has found.
+        restored = json.loads(controller.setup.texts[restore.PARTITIONS])
+        found = {name: kept for name, kept in stored.items() if kept.made_with_scontrol and name not in by_inventory}
     for name, partition in {**layout.shown_partitions(restored), **before.partitions}.items():
         earlier = stored.get(name)
         if name in by_inventory:
