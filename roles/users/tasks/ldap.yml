@@ -36,7 +36,7 @@
         validate: [/usr/local/libexec/gpuready-try-ldap, "%s"]
         notify: [sssd]
         only_if: "{{ users_plan.ldap.writes_conf }}"
-      - path: /etc/ssh/sshd_config.d/90-gpuready-ldap.conf
+      - path: /etc/ssh/sshd_config.d/zz-gpuready-ldap.conf  # last, as sshd keeps the first command that it reads
         template: sshd.conf.j2
         mode: "0600"
         notify: [sshd]

@@ -54,6 +54,26 @@ def test_a_sites_own_sssd_and_key_command_stay():
         directory.plan(node)
 
 
+def test_a_key_command_in_a_sites_drop_in_comes_first(plans):
+    files = role_files("users", "ldap", users_plan=plans(**settings())["nv1"])
+    (ours,) = (path for path in files if "sshd_config.d" in path)
+    assert ours > "/etc/ssh/sshd_config.d/site.conf"
+
+
+def test_an_admin_from_another_directory_client_is_not_locked_out():
+    node = host("n1", **settings())
+    node.system.login_user = "ada"
+    node.setup.texts["/etc/passwd"] = "root:x:0:0\nadam:x:1000:1000\n"
+    assert "/etc/passwd" in directory.evidence(node.settings)["texts"]
+    with pytest.raises(InputError, match="logs in as ada"):
+        directory.plan(node)
+    node.setup.digests.update({directory.CONF: "a", directory.TRIAL: "a"})  # it is our SSSD that has let them in
+    assert directory.plan(node).applies
+    node.setup.digests.clear()
+    node.setup.texts["/etc/passwd"] += "ada:x:1001:1001\n"
+    assert directory.plan(node).applies
+
+
 @pytest.mark.parametrize(
     ("given", "said"),
     [

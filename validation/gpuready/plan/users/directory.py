@@ -13,6 +13,7 @@ from gpuready.plan.model import Host, systems, templates
 CONF = "/etc/sssd/sssd.conf"
 TRIAL = "/usr/local/libexec/gpuready-try-ldap"  # written before sssd.conf, and so the mark that it is ours
 _SSHD_CONFIG = "/etc/ssh/sshd_config"
+_LOCAL_USERS = "/etc/passwd"
 _PASSWORD = "users_ldap_bind_password"
 _PLACEHOLDER = "@PASSWORD@"
 _PACKAGES = {
@@ -45,7 +46,8 @@ def evidence(settings: Settings) -> dict[str, list[str]]:
     if not settings["users_ldap_uris"]:
         return {}
     names = [name for of_manager in _PACKAGES.values() for name in of_manager]
-    return {"packages": names, "digests": [CONF, TRIAL], "texts": [_SSHD_CONFIG], "units": ["sssd", "oddjobd"]}
+    texts = [_SSHD_CONFIG, _LOCAL_USERS]
+    return {"packages": names, "digests": [CONF, TRIAL], "texts": texts, "units": ["sssd", "oddjobd"]}
 
 
 def plan(host: Host) -> DirectoryPlan:
@@ -57,6 +59,8 @@ def plan(host: Host) -> DirectoryPlan:
     digests, manager = host.setup.digests, systems.of(host.system).family.manager
     if CONF in digests and TRIAL not in digests:
         raise InputError(f"{CONF} is not ours. To keep it, unset users_ldap_uris here. To replace it, move it away.")
+    if CONF not in digests:
+        _require_a_local_admin(host)
     ca = _certificates(settings["users_ldap_ca"])
     # A new CA has a new name, so that the old config works until the new one has been tried.
     ca_path = f"/etc/sssd/gpuready-ca-{_digest(ca)[:12]}.pem" if ca else _SYSTEMS_CA[manager]
@@ -72,6 +76,16 @@ def plan(host: Host) -> DirectoryPlan:
         writes_conf=digests.get(CONF) != _digest(conf.replace(_PLACEHOLDER, password)),
         serves_keys=not re.search(r"(?im)^AuthorizedKeysCommand\s+(?!none)", host.setup.texts.get(_SSHD_CONFIG, "")),
     )
+
+
+def _require_a_local_admin(host: Host) -> None:
+    """From the moment that its packages are installed, PAM asks SSSD about every user who is not local."""
+    admin, local = host.system.login_user, host.setup.texts.get(_LOCAL_USERS)
+    if local and not any(line.startswith(f"{admin}:") for line in local.splitlines()):
+        raise InputError(
+            f"Ansible logs in as {admin}, who is not in {_LOCAL_USERS}, and whom SSSD could lock out of ssh and sudo. "
+            "Join the directory as a local user, whom users_accounts can make first."
+        )
 
 
 def _digest(text: str) -> str:
