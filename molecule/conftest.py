@@ -159,6 +159,10 @@ class Lab:
             time.sleep(0.5)
         pytest.fail(f"{condition} did not come true on {node}")
 
+    def until_started(self, job):
+        """A job and its batch step are listed while the Prolog still runs, when ssh has no step to join yet."""
+        self.until("ctl", f"squeue -h -j {job} -o '%T %r' | grep -qx 'RUNNING None'")
+
     def cancel(self, *jobs):
         """Return when the jobs have left the queue."""
         self.sh("ctl", f"scancel {' '.join(jobs)}")

@@ -27,7 +27,7 @@ def test_users_get_into_their_jobs_alone_and_admins_anywhere(lab, job):
 
     own = lab.sh("ctl", "sbatch --parsable -w nv1 --gres=gpu:1 -o /dev/null --wrap 'sleep 300'", "researcher")
     try:
-        lab.until("ctl", f"squeue -h -s -j {own} | grep -qF {own}.batch")
+        lab.until_started(own)
         cgroups = ssh(lab, "researcher", "nv1", "cat /proc/self/cgroup").stdout
         assert any(f"job_{number}/step_extern" in cgroups for number in (own, job))  # either has one GPU
         opened = [ssh(lab, "researcher", "nv1", OPEN.format(i)).stdout for i in (0, 1)]

@@ -23,7 +23,7 @@ def job(lab, options, script="sleep 600"):
     submit = f"sbatch --parsable {options} --mem=50 -o /dev/null --wrap '{script}'"
     number = lab.sh("ctl", submit, "researcher")
     try:
-        lab.until("ctl", f"squeue -h -s -j {number} | grep -qF {number}.batch")
+        lab.until_started(number)
         yield number
     finally:
         lab.sh("ctl", f"scancel {number}")

@@ -82,6 +82,7 @@ def test_a_job_goes_round_a_lost_gpu_while_the_node_is_rebooted_and_returns(lab)
     with lab.broken("gpu-lost", "nv1"):  # it would outlast the reboot, so it is mended before
         job = submit(lab, "-C NVIDIA --gres=gpu:2", "echo $SLURMD_NODENAME $SLURM_RESTART_COUNT")
         lab.until("ctl", f"scontrol show job {job} | grep -q Restarts=1")
+        lab.until("ctl", f"squeue -h -j {job} -o %T | grep -q PENDING")
         lab.until("ctl", "sinfo -h -n nv1 -o '%T %E' | grep -q '^drained gpuready health: .*needs a reboot'")
     lab.sh("ctl", "scontrol update nodename=nv2 state=resume reason=none")
     lab.sh("nv1", HEALTH_CHECK, check=False)  # the reboot may end the connection

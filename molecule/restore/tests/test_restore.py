@@ -24,7 +24,7 @@ def submit(lab, options, script):
 def jobs(lab):
     (lab.folder / "group_vars").mkdir(exist_ok=True)
     (lab.folder / "group_vars/all.yml").write_text(yaml.safe_dump({**SMALL, "backup_dir": "fetched"}))
-    lab.play("--tags", "base,slurm,backup")
+    lab.play()  # all of it, or the restore would be the first to set up the GPUs, under a job
     lab.sh("ctl", "srun -J old true", "researcher")
     lab.until("ctl", f"{HISTORY} | grep -q old")
     lab.sh("ctl", "scontrol create PartitionName=urgent Nodes=ALL")  # which no slurm.conf has
