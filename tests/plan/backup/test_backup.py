@@ -171,3 +171,11 @@ def test_a_job_in_a_partition_that_would_not_return_stops_the_restore(state, in_
     manifest, jobs = replace(MANIFEST, partitions=in_the_backup), {"7": "main", "8": "", "12": "urgent"}
     found = restore.lost_partitions(manifest, cluster_hosts(**given)[0], state, jobs)
     assert ["urgent, without which slurmctld would kill job 12." in problem for problem in found] == [True] * refused
+
+
+def test_a_restore_may_name_an_account_that_only_the_backups_database_has(state):
+    hosts = cluster_hosts(accounting_enabled=True, accounting_users=[{"name": "ada", "accounts": ["byhand"]}])
+    with pytest.raises(InputError, match="byhand"):
+        planner.plan(hosts, state)
+    hosts[0].groups.append(RESTORING)
+    assert planner.plan(hosts, state).controller == "ctl"

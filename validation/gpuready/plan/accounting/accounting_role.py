@@ -10,7 +10,7 @@ from gpuready.common import slurm_text
 from gpuready.common.errors import InputError, suggestion
 from gpuready.common.records import Record
 from gpuready.inventory.job_user import DEFAULT_USER
-from gpuready.inventory.variables import Settings
+from gpuready.inventory.variables import RESTORING, Settings
 from gpuready.node.slurm import accounting_daemon, accounting_records
 from gpuready.node.slurm.accounting import AccountingRequest
 from gpuready.node.slurm.accounting_records import GPU, WantedRecords
@@ -119,7 +119,8 @@ def plan(host: Host, cluster: Cluster) -> AccountingPlan:
         warnings=list(_warnings(host, cluster, wanted)),
     )
     if storage.local and not database.has_mariadb(host):
-        accounting_records.refuse_unknown(wanted, accounting_records.new_cluster())
+        if RESTORING not in host.groups:  # the backup's database may have what the inventory only refers to
+            accounting_records.refuse_unknown(wanted, accounting_records.new_cluster())
         planned.mariadb = database.new_mariadb(host)
         planned.packages.append("mariadb-server")
     if submit_rules.needed(settings):
