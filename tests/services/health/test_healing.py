@@ -37,7 +37,7 @@ class Node(test_program.Node):
 
     def job_starts(self):
         code = self.argv[4].replace("model, program", "model, before_job as program")
-        argv = [*self.argv[:4], code, *self.argv[5:], json.dumps({"other_tool": 20})]
+        argv = [*self.argv[:4], code, *self.argv[5:], json.dumps({"other_tool": 20, "look_before_job": 30})]
         return subprocess.Popen(argv, env={"SLURM_JOB_ID": "7", "SLURMD_NODENAME": "n1"})
 
     def before_job(self):

@@ -18,7 +18,6 @@ from gpuready.services.health import deadline, decision, history, journal, obser
 from gpuready.services.health.model import HealthConfig, HealthObservation, Limits
 
 REQUEUE = 75  # the Prolog fails for this status alone, so no crash or timeout of ours can drain a node
-_LOOK_SECONDS = 2
 _JUST_STARTED = re.compile(r"[0-4]:\d\d")  # minutes and seconds, as squeue writes them
 
 
@@ -41,7 +40,7 @@ def main(root: str = "/", limits: Limits | None = None) -> int:
 
 def _faults(machine: Machine, config: HealthConfig, limits: Limits) -> HealthObservation:
     """Leave out the logged errors that an admin's resume has settled, or each job would wait for a second look."""
-    seen = observation.take_without_tools(str(machine.root), config.node, limits, _LOOK_SECONDS)
+    seen = observation.take_without_tools(str(machine.root), config.node, limits, limits.look_before_job)
     if seen.faults:
         state = decision.observe(store.load_state(machine), seen, program.run_context(machine, starting=False))
         seen = replace(seen, faults=decision.unpardoned_faults(state, seen))

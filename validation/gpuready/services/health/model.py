@@ -37,6 +37,7 @@ class Limits:
 
     run: float = 55
     observation: float = 38
+    look_before_job: float = 2
     vendor_tool: float = 25
     other_tool: float = 5
     second_observation_after: float = 2
