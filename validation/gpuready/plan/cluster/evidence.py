@@ -32,7 +32,7 @@ from gpuready.plan.model import (
 )
 from gpuready.plan.monitoring import monitoring_role
 from gpuready.plan.slurm import command, fabric_topology, job_disk, job_hooks, pam_adopt_role, slurm_builds, standby
-from gpuready.plan.software import apptainer_role, enroot_role, first_steps, images_role, removal
+from gpuready.plan.software import apptainer_role, enroot_role, first_steps, images_role, pyxis_role, removal
 from gpuready.plan.storage import shared_storage_role
 from gpuready.plan.update import upgrade
 from gpuready.plan.users import users_role
@@ -62,6 +62,7 @@ def _of_every_host(host: Host) -> Evidence:
             apptainer_role.RECEIPT,
             enroot_role.RECEIPT,
             pyxis.ENTRY,
+            *pyxis_role.LUA_FILTER_PLUGINS,
             images_role.LISTING,
             *driver_role.DIGESTS,
         ],
