@@ -3,13 +3,13 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 # What `make test` runs last. molecule/scenarios.yml lists them all.
 SCENARIOS := default
 
-.PHONY: demo test check test-all test-vm test-gpu zipapp bench setup lock docs ruff imports types ansible-lint unit-fast
+.PHONY: demo test check test-all test-vm test-gpu zipapp bench setup lock docs manual ruff imports types ansible-lint unit-fast
 
 demo: setup  ## start the lab, prepare it, validate it, and leave it up
 	@scripts/demo
 
-check: setup  ## lint, types, imports and the quick unit tests; no containers
-	@$(MAKE) --no-print-directory --jobs=2 --output-sync ansible-lint unit-fast types ruff imports
+check: setup  ## lint, types, imports, the manual's links and the quick unit tests; no containers
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync ansible-lint unit-fast types ruff imports manual
 
 test: check .tools/pythons .tools/browser .tools/helm .tools/ibsim .tools/modules  ## that, the slow unit tests and the molecule SCENARIOS
 	.venv/bin/pytest -q -m slow --numprocesses=2 --dist=loadfile
@@ -45,6 +45,9 @@ setup: .venv/installed
 docs: setup  ## rewrite the reference of checks from the checks, and that of variables from the roles' argument specs
 	.venv/bin/python -m gpuready.validate.report.reference docs/reference/checks.md
 	.venv/bin/python -m gpuready.inventory.variable_reference docs/reference/variables.md
+
+manual: setup  ## dist/manual: the manual as a site. A broken link or anchor fails it
+	.venv/bin/mkdocs build
 
 lock: setup  ## rewrite requirements.lock from pyproject.toml
 	.venv/bin/uv pip compile --quiet --universal --python-version 3.11 --extra dev \
