@@ -1,8 +1,9 @@
 ---
 # Which scenarios CI runs. docs/reference/tests.md explains the choice.
-# All times are minutes on two cores: measured, but for those of `upstream`, `users`, `restore`, `failover` and `healing`.
+# All times are minutes on two cores: measured, but for those of `upstream`, `users`, `restore`, `failover`, `healing`
+# and `from_release`.
 # CI is stopped after 90 minutes.
-budget_minutes: 59
+budget_minutes: 66
 # From a clean clone to the first scenario: the tools, lint, the unit tests, and converging the shared lab.
 setup_minutes: 14
 
@@ -23,6 +24,7 @@ scenarios:
   changes: {minutes: 10, shared: true}
   software: {minutes: 12, shared: true, ci: always}
   first_day: {minutes: 7, shared: true}
+  from_release: {minutes: 7, ci: always}
   first_run: {minutes: 3}
   faults: {minutes: 13}
   hardware: {minutes: 3}
@@ -58,6 +60,7 @@ paths:
   "*.md": []
   "tests/plan/slinky/*": [slinky]
   "tests/install/*": [installed]
+  "tests/upgrade/*": [from_release]
   "tests/*": []
 
   "roles/accounting/*": [accounting, single]

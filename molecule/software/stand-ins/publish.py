@@ -1,7 +1,7 @@
 """Run on the lab's controller: start a real registry that needs a password, and make an image and stand-in packages.
 
 The image has Debian's shell and tools. Its PyTorch is a link to shared storage, since packing 1.7 GB takes minutes.
-Prints the digests of the image's two versions.
+Prints the digests of the image's two versions. With --no-packages after the password, it makes only the image.
 """
 
 import base64
@@ -97,9 +97,10 @@ def push(tag):
 
 
 OUT.mkdir(parents=True)
-tools = "docker-registry gcc libc6-dev libslurm-dev libibverbs1 apt-utils gpg gpg-agent"
-sh(f"apt-get update -qq; apt-get install -qq --no-install-recommends {tools}")
-packages()
+sh("apt-get update -qq; apt-get install -qq --no-install-recommends docker-registry libibverbs1")
+if "--no-packages" not in sys.argv[2:]:
+    sh("apt-get install -qq --no-install-recommends gcc libc6-dev libslurm-dev apt-utils gpg gpg-agent")
+    packages()
 Path("/etc/docker/registry/config.yml").write_text(REGISTRY)
 hashed = sh("""perl -e 'print crypt(<STDIN>, "\\$2y\\$05\\$" . "u" x 22)'""", input=PASSWORD.encode()).decode()
 Path("/etc/docker/registry/htpasswd").write_text(f"puller:{hashed}\n")
