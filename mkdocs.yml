@@ -10,6 +10,8 @@ theme:
   name: readthedocs
   highlightjs: false  # the reader's browser would fetch it from another site
 
+extra_css: [docs/manual.css]
+
 markdown_extensions:
   - pymdownx.superfences  # code blocks inside lists
   - pymdownx.highlight: {use_pygments: false}
