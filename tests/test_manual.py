@@ -60,6 +60,7 @@ def test_each_kind_of_broken_link_fails_the_build(build, tmp_path):
 
 def test_every_page_that_the_source_names_exists():
     """Messages and comments are not in the site."""
-    search = ["git", "grep", "-Iho", r"\bdocs/[[:alnum:]_/-]*\.md", "--", ":!tests/test_manual.py"]
+    of_other_manuals = [":!tests/test_manual.py", ":!tests/upgrade"]
+    search = ["git", "grep", "-Iho", r"\bdocs/[[:alnum:]_/-]*\.md", "--", *of_other_manuals]
     pages = set(subprocess.check_output(search, cwd=ROOT, text=True).split())
     assert [page for page in sorted(pages) if not (ROOT / page).is_file()] == []
