@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -28,6 +29,13 @@ def test_a_hosts_error_is_raised_here_with_its_words(tmp_path):
 def test_output_without_a_whole_reply_is_no_reply(output):
     with pytest.raises(remote.NoReply):
         remote.call(job_agent.partitions).result(output)
+
+
+def test_the_sources_are_packed_once_for_all_hosts():
+    bundle._sources.cache_clear()
+    with ThreadPoolExecutor(16) as pool:
+        programs = set(pool.map(lambda _: bundle.program(remote.call(job_agent.partitions), 60), range(16)))
+    assert (len(programs), bundle._sources.cache_info().misses) == (1, 1)
 
 
 def test_only_entry_points_can_be_called():

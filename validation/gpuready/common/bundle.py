@@ -6,6 +6,7 @@ import base64
 import functools
 import io
 import json
+import threading
 import zipfile
 import zlib
 from pathlib import Path
@@ -37,9 +38,10 @@ KEPT_CODE = (
     "services/**/*.py",
 )
 _LAUNCHER = Path("gpuready/services/launcher.py")
+_PACKING = threading.Lock()
 
 _LOADER = """\
-import base64, importlib.util, json, signal, sys, zlib
+import base64, gc, importlib.util, json, signal, sys, zlib
 if sys.version_info < (3, 9):
     sys.exit("gpuready needs Python 3.9 or later on this machine, and found " + sys.version.split()[0])
 sources = json.loads(zlib.decompress(base64.b64decode({sources!r})))
@@ -53,8 +55,10 @@ class Finder:
         exec(compile(sources[module.__name__][1], module.__name__, "exec"), module.__dict__)
 sys.meta_path.insert(0, Finder())
 signal.alarm({seconds})  # do not linger on the node after the caller has given up
+gc.set_threshold(50_000)  # importing makes many objects and no garbage
 from gpuready.common import remote
 print("\\n" + remote.reply({request!r}))
+gc.freeze()  # or Python would search them all on its way out
 """
 
 
@@ -86,7 +90,8 @@ def zipapp() -> bytes:
 
 def program(call: RemoteCall[Any], seconds: float) -> str:
     """Return a Python program that makes the call and prints its reply."""
-    sources = _sources(_PROBE_CODE if call.name.startswith("gpuready.probe.") else NODE_CODE)
+    with _PACKING:  # or every thread that starts before the first has ended would pack them again
+        sources = _sources(_PROBE_CODE if call.name.startswith("gpuready.probe.") else NODE_CODE)
     return _LOADER.format(sources=sources, request=call.request(), seconds=int(seconds) + 5)
 
 
