@@ -116,6 +116,15 @@ def test_any_backport_is_taken_from_the_packages_changelog(simulate):
     assert holes(*with_slurm(machine, "21.08.5")) == ["CVE-2022-29501", "CVE-2023-41914"]
 
 
+def test_one_query_gives_each_software_its_own_package(simulate):
+    machine = simulate()
+    listing = "slurmd 580.105.08-1 installed\\nnvidia-kernel-common-580 580.105.08-2 installed"
+    machine.tool("dpkg-query", f"echo >>{machine.root}/asked; printf '{listing}\\n'")
+    driver, toolkit = machine.snapshot().privileged
+    assert (driver.package_version, toolkit.package_version) == ("580.105.08-2", None)
+    assert (machine.root / "asked").read_text() == "\n"
+
+
 def test_an_entry_for_another_branch_is_no_backport(simulate):
     machine = simulate()
     machine.tool("dpkg-query", "echo 'nvidia-kernel-dkms 580.105.08-2 installed'")

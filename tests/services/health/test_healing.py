@@ -226,8 +226,9 @@ def test_a_healthy_node_asks_the_controller_for_no_list_of_nodes(n1):
     n1.path("etc/slurm/gres.conf").write_text(f"NodeName=n1 Name=gpu File={files}\n")
     answers = "ping) echo 'Slurmctld(primary) at ctl is UP' ;; 'show config') echo 'Configuration data as of 1' ;;"
     n1.folder.tool("scontrol", f'echo "$*" >>{n1.path("asked")}; case "$*" in {answers} esac')
+    n1.folder.tool("srun", f"echo srun >>{n1.path('asked')}")
     assert "healthy" in n1.run()
-    assert n1.path("asked").read_text().splitlines() == ["--version", "ping", "show config"]
+    assert n1.path("asked").read_text().splitlines() == ["ping", "show config"]
     assert [r["status"] for r in n1.read(model.RESULT)["results"] if r["check"] == "slurm.gres_conf"] == ["pass"]
 
     n1.folder.tool("nvidia-smi", "echo 'Driver/library version mismatch'; exit 18")  # a completing job may excuse it

@@ -233,3 +233,20 @@ def test_slow_tools_share_one_deadline(simulate):
 def test_the_checks_are_the_engines_quick_ones_and_do_not_travel_with_a_probe():
     assert all(check in registry.CHECKS and check.level == "quick" for check in observation.CHECKS)
     assert not [path for path in bundle._files(bundle.NODE_CODE) if {"checks", "health"} & set(path.parts)]
+
+
+def test_the_health_check_loads_all_its_code_at_the_start_and_none_of_the_other_parts(python39, zipapp, simulate):
+    """A role may replace the zipapp while a run waits for a tool."""
+    program = """
+import json, sys
+sys.path.insert(0, sys.argv[1])
+from gpuready import probe
+from gpuready.services.health import observation, program
+at_start = set(sys.modules)
+probe.collect({"sysroot": sys.argv[2], "parts": observation.PARTS})
+print(json.dumps([sorted(at_start), sorted(set(sys.modules) - at_start)]))
+"""
+    at_start, later = json.loads(subprocess.check_output([python39, "-ISc", program, zipapp, simulate().root]))
+    assert [name for name in later if name.startswith("gpuready")] == []
+    unused = {"gpuready.probe.configuration", "gpuready.probe.setup", "gpuready.common.snapshot.host_facts", "difflib"}
+    assert unused.isdisjoint(at_start)

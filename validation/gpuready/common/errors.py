@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 
 
@@ -20,6 +19,8 @@ class HostError(GpureadyError):
 
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.7) -> str:
     """Return " Did you mean X?" for the closest known word in any case, or nothing."""
+    import difflib  # every probe and health check imports this module, and none suggests anything
+
     spellings = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=cutoff)
     return f" Did you mean {spellings[close[0]]}?" if close else ""

@@ -12,25 +12,10 @@ from typing import Any
 
 from gpuready.common import remote, serde
 from gpuready.common.snapshot import Snapshot, declaration
-from gpuready.probe import (
-    cpu,
-    host_facts,
-    network,
-    parts,
-    platform,
-    privileged,
-    rdma,
-    setup,
-    signals,
-    software,
-    storage,
-    surroundings,
-    system,
-    wiring,
-)
+from gpuready.probe import condition, cpu, rdma, software, storage, surroundings, system
 from gpuready.probe.gpus import listing
 from gpuready.probe.machine import TOOL_SECONDS, Machine, Unreadable
-from gpuready.probe.slurm import controller, node_view, scheduling
+from gpuready.probe.slurm import node_view
 
 # In this order: a later part may use an earlier one.
 PARTS = (
@@ -52,6 +37,8 @@ PARTS = (
     "wiring",
     "privileged",
 )
+# The parts that a key of the request asks for.
+_IF_ASKED = {"setup": "setup", "controller": "controller", "signals": "signals", "blocked": "connect"}
 
 
 def collect(request: dict[str, Any], machine: Machine | None = None) -> Snapshot:
@@ -62,13 +49,13 @@ def collect(request: dict[str, Any], machine: Machine | None = None) -> Snapshot
     paths: paths to inspect. connect: `address:port` targets to try.
     cluster_rules: ask Slurm for its partitions, reservations and queue too.
     folders: the inventory's, in place of the node's own copy. local_disks_only: touch no network mount.
-    slurm_name: this node's name in Slurm, if its state is not wanted.
+    slurm_name: this node's name in Slurm, if only its config files and the controller's settings are wanted.
     whole_node: this is a job that has every GPU of the node.
     sweep: ask all InfiniBand switches for their links. signals: the ports whose bit errors to read.
     """
     machine = machine or Machine(request.get("sysroot", "/"), request.get("tool_seconds", TOOL_SECONDS))
     snapshot = Snapshot(
-        host=network.hostname(machine).partition(".")[0],
+        host=system.hostname(machine).partition(".")[0],
         taken_at=datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds"),
     )
     if not request.get("whole_node"):
@@ -85,21 +72,14 @@ def collect(request: dict[str, Any], machine: Machine | None = None) -> Snapshot
 
     readers: dict[str, Callable[[], object]] = {
         "declared": lambda: _declared(machine),
-        "condition": lambda: parts.read_condition(machine, snapshot, request),
-        "configuration": lambda: parts.read_configuration(machine, snapshot, request),
+        "condition": lambda: condition.read(machine, snapshot),
         "cpu": lambda: cpu.topology(machine),
         "memory_mib": lambda: cpu.memory_mib(machine),
         "system": lambda: system.describe(machine),
-        "network": lambda: network.describe(machine) if machine.live else None,
         "services": lambda: system.services(machine, request.get("units", [])),
         "slurm": lambda: node_view.describe(machine, snapshot.host, request.get("slurm_name")),
-        "scheduling": lambda: scheduling.describe(machine, snapshot, request),
         "software": lambda: software.installed(machine),
         "storage": lambda: storage.describe(machine, snapshot, request) if machine.live else None,
-        "host_facts": lambda: host_facts.read(machine) if machine.live else None,
-        "platform": lambda: platform.describe(machine),
-        "wiring": lambda: wiring.describe(machine, snapshot, request.get("sweep", False)),
-        "privileged": lambda: privileged.installed(machine, snapshot),
     }
     for part in request.get("parts", PARTS):
         with reading(part):
@@ -108,24 +88,69 @@ def collect(request: dict[str, Any], machine: Machine | None = None) -> Snapshot
                 listing.read(machine, snapshot, request.get("ignore_gpus", ignored))
             elif part == "rdma_ports":
                 rdma.read(machine, snapshot)
-            else:
+            elif part in readers:
                 setattr(snapshot, part, readers[part]())
-    if "setup" in request:
-        with reading("setup"):
-            snapshot.setup = setup.describe(machine, request["setup"])
-    if "controller" in request:
-        with reading("controller"):
-            snapshot.controller = controller.describe(machine, request["controller"]["includes"])
+            else:
+                setattr(snapshot, part, _import_and_read(part, machine, snapshot, request))
+    for part, key in _IF_ASKED.items():
+        if key in request:
+            with reading(part):
+                setattr(snapshot, part, _import_and_read(part, machine, snapshot, request))
     for path in request.get("paths", []):
+        from gpuready.probe import setup
+
         with reading(path):
             snapshot.paths[path] = setup.inspect_path(machine, path)
-    if "signals" in request:
-        with reading("signals"):
-            snapshot.signals = signals.read(machine, request["signals"])
-    if "connect" in request:
-        with reading("blocked"):
-            snapshot.blocked = network.blocked(request["connect"])
     return snapshot
+
+
+def _import_and_read(part: str, machine: Machine, snapshot: Snapshot, request: dict[str, Any]) -> object:
+    """Loading code costs a probe more than running it, and the health check needs none of these parts."""
+    if part == "network":
+        from gpuready.probe import network
+
+        return network.describe(machine) if machine.live else None
+    if part == "scheduling":
+        from gpuready.probe.slurm import scheduling
+
+        return scheduling.describe(machine, snapshot, request)
+    if part == "host_facts":
+        from gpuready.probe import host_facts
+
+        return host_facts.read(machine) if machine.live else None
+    if part == "configuration":
+        from gpuready.probe import configuration
+
+        return configuration.read(machine, snapshot, request)
+    if part == "wiring":
+        from gpuready.probe import wiring
+
+        return wiring.describe(machine, snapshot, request.get("sweep", False))
+    if part == "privileged":
+        from gpuready.probe import privileged
+
+        return privileged.installed(machine, snapshot)
+    if part == "platform":
+        from gpuready.probe import platform
+
+        return platform.describe(machine)
+    if part == "setup":
+        from gpuready.probe import setup
+
+        return setup.describe(machine, request["setup"])
+    if part == "controller":
+        from gpuready.probe.slurm import controller
+
+        return controller.describe(machine, request["controller"]["includes"])
+    if part == "signals":
+        from gpuready.probe import signals
+
+        return signals.read(machine, request["signals"])
+    if part == "blocked":
+        from gpuready.probe import network
+
+        return network.blocked(request["connect"])
+    raise KeyError(part)
 
 
 def _scope(machine: Machine) -> tuple[str, int | None]:

@@ -86,7 +86,7 @@ class _Host:
         if not self.machine.path(path).exists():
             return ABSENT
         counts = not path.startswith("/run/") or system.has_systemd(self.machine)
-        return "present" if counts or "sshd" in system.process_names(self.machine).values() else None
+        return "present" if counts or "sshd" in system.earlier_process_names(self.machine).values() else None
 
     def mode(self, path: str) -> str:
         try:
@@ -114,7 +114,7 @@ class _Host:
 
     @functools.cached_property
     def _slurmd_limits(self) -> str:
-        programs = system.process_names(self.machine)
+        programs = system.earlier_process_names(self.machine)
         pids = (pid for pid, name in programs.items() if name == "slurmd" and not in_container(self.machine, pid))
         pid = min(pids, key=int, default=None)
         return (pid and self.machine.optional(f"/proc/{pid}/limits")) or ""

@@ -65,9 +65,10 @@ class Machine:
         return self.root / path.lstrip("/")
 
     def read(self, path: str) -> str:
-        # A probe reads hundreds of files, and Path is slow.
-        with open(os.path.join(self.root, path.lstrip("/")), encoding="utf-8", errors="replace") as file:
-            return file.read().strip()
+        # A probe reads thousands of small files, for which Path and a text stream cost more than the reading.
+        with open(os.path.join(self.root, path.lstrip("/")), "rb", buffering=0) as file:
+            text = file.read().decode(errors="replace")
+        return text.replace("\r\n", "\n").replace("\r", "\n").strip()
 
     def optional(self, path: str) -> str | None:
         """Read a file that a healthy machine may lack, or refuse to show."""

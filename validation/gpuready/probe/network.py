@@ -11,16 +11,12 @@ import time
 
 from gpuready.common.snapshot import Network
 from gpuready.common.snapshot.configuration import Interface
+from gpuready.probe import system
 from gpuready.probe.machine import Machine
 
 _CONNECT_SECONDS = 4
 _IP_RECVERR = 11
 _RESOLVE_SECONDS = 8
-
-
-def hostname(machine: Machine) -> str:
-    stored = None if machine.live else machine.optional("/etc/hostname")
-    return machine.optional("/proc/sys/kernel/hostname") or stored or socket.gethostname()
 
 
 def describe(machine: Machine) -> Network:
@@ -32,7 +28,7 @@ def describe(machine: Machine) -> Network:
     }
     routes = json.loads(machine.run("ip", "-json", "-4", "route", "show", "default").checked() or "[]")
     defaults = [address for route in routes for address in by_link.get(route.get("dev"), [])]
-    name = hostname(machine)
+    name = system.hostname(machine)
     resolved = machine.run("getent", "ahostsv4", name).stdout
     return Network(
         hostname=name,

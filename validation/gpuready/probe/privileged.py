@@ -6,6 +6,7 @@ import contextlib
 import gzip
 import re
 import zlib
+from fnmatch import fnmatchcase
 
 from gpuready.common.snapshot import Snapshot
 from gpuready.common.snapshot.privileged import DRIVER, SLURM, TOOLKIT, Privileged
@@ -31,9 +32,10 @@ def installed(machine: Machine, snapshot: Snapshot) -> list[Privileged]:
         found.append(Privileged(TOOLKIT, _toolkit_version(machine, program)))
     if snapshot.slurm:
         found.append(Privileged(SLURM, snapshot.slurm.version))
+    listed = _versions(machine, [name for software in found for name in _PACKAGES[software.name]]) if found else []
     for software in found:
-        with contextlib.suppress(Unreadable):  # then no added fix is known, and upstream's version counts
-            _read_package(machine, software)
+        with contextlib.suppress(Unreadable):
+            _read_package(machine, software, listed)
     return found
 
 
@@ -46,20 +48,28 @@ def _toolkit_version(machine: Machine, program: str) -> str | None:
     return version[1] if version else None
 
 
-def _read_package(machine: Machine, software: Privileged) -> None:
-    names = _PACKAGES[software.name]
+def _versions(machine: Machine, patterns: list[str]) -> list[tuple[str, str]]:
+    """Return the name and version of those that are installed."""
     if machine.which("dpkg-query"):
         query = ["dpkg-query", "-W", "-f", "${Package} ${Version} ${db:Status-Status}\n"]
     else:
         query = ["rpm", "-q", "--queryformat", "%{NAME} %{VERSION} installed\n"]
-    listing = machine.run(*query, *names, at_most=_SECONDS).stdout
+    try:
+        listing = machine.run(*query, *patterns, at_most=_SECONDS).stdout
+    except Unreadable:  # then no added fix is known, and upstream's version counts
+        return []
+    return re.findall(r"(?m)^(\S+) (\S+) installed$", listing)
+
+
+def _read_package(machine: Machine, software: Privileged, listed: list[tuple[str, str]]) -> None:
+    names = _PACKAGES[software.name]
     own = {
         name: version
-        for name, version in re.findall(r"(?m)^(\S+) (\S+) installed$", listing)
-        if _upstream(version) == software.version
+        for name, version in listed
+        if _upstream(version) == software.version and any(fnmatchcase(name, pattern) for pattern in names)
     }
     name = next((name for name in (*names, *own) if name in own), None)
-    if name and query[0] == "rpm":
+    if name and not machine.which("dpkg-query"):
         changes = machine.run("rpm", "-q", "--changelog", name, at_most=_SECONDS).stdout
         software.patched = sorted(set(_CVE.findall(changes)))
     elif name:

@@ -19,6 +19,11 @@ def has_systemd(machine: Machine) -> bool:
     return machine.path("/run/systemd/system").is_dir()
 
 
+def hostname(machine: Machine) -> str:
+    stored = None if machine.live else machine.optional("/etc/hostname")
+    return machine.optional("/proc/sys/kernel/hostname") or stored or os.uname().nodename
+
+
 def describe(machine: Machine) -> System:
     release = dict(re.findall(r'^(\w+)="?([^"\n]*)', machine.optional("/etc/os-release") or "", re.MULTILINE))
     return System(
@@ -65,7 +70,14 @@ def open_files(machine: Machine, pid: str) -> Iterator[str]:
 
 def process_names(machine: Machine) -> dict[str, str]:
     """Return pid -> program."""
-    return {pid: machine.optional(f"/proc/{pid}/comm") or "" for pid in machine.names("/proc") if pid.isdigit()}
+    names = {pid: machine.optional(f"/proc/{pid}/comm") or "" for pid in machine.names("/proc") if pid.isdigit()}
+    machine.notes["processes"] = names
+    return names
+
+
+def earlier_process_names(machine: Machine) -> dict[str, str]:
+    """Return them as this probe last saw them, which is recent enough to find a daemon. A node has thousands."""
+    return machine.notes.get("processes") or process_names(machine)
 
 
 def libraries(machine: Machine) -> set[str]:

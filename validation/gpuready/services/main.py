@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 from gpuready.common.errors import GpureadyError
@@ -10,8 +11,10 @@ from gpuready.common.errors import GpureadyError
 def main() -> int:
     """Each program is imported only when it is asked for, as the health check starts every few minutes."""
     if sys.argv[1:] == ["health"]:
+        gc.disable()  # it ends within a minute, and makes many objects and little garbage
         from gpuready.services.health import program
 
+        gc.freeze()  # or Python would search all the modules for garbage on its way out
         return program.main()
     if sys.argv[1:] == ["before-job"]:
         from gpuready.services.health import before_job

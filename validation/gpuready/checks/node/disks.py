@@ -11,7 +11,7 @@ from gpuready.checks.node import mounts
 from gpuready.checks.shared import places
 from gpuready.checks.shared.cluster import is_among
 from gpuready.checks.shared.places import NEEDS, named, severity
-from gpuready.common.snapshot.host_facts import Hosts
+from gpuready.common.snapshot.hosts import Hosts
 from gpuready.common.snapshot.storage import Look, Place, Use, is_open_to_all
 
 FREE = Threshold("disk_free_mib", 512, "A disk that jobs or Slurm write to gets a warning with less than this left.")

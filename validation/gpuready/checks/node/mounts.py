@@ -10,7 +10,7 @@ from gpuready.checks.model import FAIL, PASS, UNTIL_MENDED, WARN, Finding, Node,
 from gpuready.checks.shared import places
 from gpuready.checks.shared.cluster import is_among, is_compute
 from gpuready.checks.shared.like_nodes import node_kind
-from gpuready.common.snapshot.host_facts import Hosts
+from gpuready.common.snapshot.hosts import Hosts
 from gpuready.common.snapshot.storage import Mount, Place, Use, inside
 
 _FOR_ALL_NODES = (Use.HOMES, Use.SOFTWARE)  # other mounts may differ from one kind of node to the next

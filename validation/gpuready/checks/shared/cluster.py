@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gpuready.checks.model import SKIP, Finding, Node, see
 from gpuready.common.snapshot import Slurm
-from gpuready.common.snapshot.host_facts import Hosts
+from gpuready.common.snapshot.hosts import Hosts
 
 NOT_COMPUTE = Finding(SKIP, "not a Slurm compute node")
 NO_VIEW = see("slurm.node", "Slurm has no view of this node")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from gpuready.checks.model import FAIL, UNKNOWN, WARN, Finding, Node, Status, not_checked
 from gpuready.checks.shared.cluster import is_among, is_compute
-from gpuready.common.snapshot.host_facts import Hosts
+from gpuready.common.snapshot.hosts import Hosts
 from gpuready.common.snapshot.storage import Place, Use
 
 

@@ -10,16 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from gpuready.common.snapshot.hosts import Hosts
+
 ABSENT = "absent"
-
-
-class Hosts(Enum):
-    ALL = auto()
-    IN_SLURM = auto()
-    WITH_USERS = auto()  # those with jobs or logins
-    WITH_JOBS = auto()
-    WITH_LOGINS = auto()
-    NONE = auto()
 
 
 class Source(Enum):

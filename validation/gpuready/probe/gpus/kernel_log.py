@@ -47,7 +47,7 @@ _AMD_CODES = {
     "page-fault": r"page fault \(",
     "oversubscribed": r"Runlist is getting oversubscribed",
 }
-_AMD_EVENT = re.compile("|".join(f"({pattern})" for pattern in _AMD_CODES.values()))
+_AMD_EVENT = "|".join(f"({pattern})" for pattern in _AMD_CODES.values())  # slow to compile, so not before it is used
 _OTHERS = (
     ("nvidia", "adapter-failed", re.compile(rf"NVRM: GPU {_ADDRESS}\.\d: RmInitAdapter failed")),
     ("nvidia", "pcie-error", re.compile(rf"nvidia {_ADDRESS}\.\d: (?:AER: )?PCIe Bus Error: severity=Uncorrect")),
@@ -167,7 +167,7 @@ def _event(message: str, named: str | None) -> Event | None:
         return Event("nvidia", "off-the-bus", named)
     if found := _AMDGPU.match(message):
         # A page fault's lines end with the name of the program.
-        kind = _AMD_EVENT.search(re.split(r"(?:for|in) process |Process ", message)[0])
+        kind = re.search(_AMD_EVENT, re.split(r"(?:for|in) process |Process ", message)[0])
         return Event("amdgpu", list(_AMD_CODES)[(kind.lastindex or 0) - 1], _address(found)) if kind else None
     for source, code, pattern in _OTHERS:
         if found := pattern.match(message):

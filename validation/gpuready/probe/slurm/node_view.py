@@ -41,7 +41,11 @@ _NOT_SHOWN = re.compile(r"not found|Invalid node name|permission denied", re.IGN
 
 
 def describe(machine: Machine, host: str, known_as: str | None = None) -> Slurm | None:
-    """Given the name that the node is `known_as`, ask for no list of nodes or jobs, which grow with the cluster."""
+    """The health check gives the name that the node is `known_as`.
+
+    Then no list of nodes or jobs is fetched, as those grow with the cluster, and the clients' version and plugins are
+    not read.
+    """
     programs = system.process_names(machine)
     ours = any(name == "slurmd" and not in_container(machine, pid) for pid, name in programs.items())
     state = Slurm(slurmd_running=ours, running_steps=running_steps(machine, programs))
@@ -55,12 +59,14 @@ def describe(machine: Machine, host: str, known_as: str | None = None) -> Slurm 
         state.slurmd_running |= "slurmstepd" not in programs.values() and bool(machine.which("scontrol"))
     if not state.slurmd_running and not (machine.live and machine.which("scontrol")):
         return None
-    version = re.search(r"\d\d\.\d\d\S*", machine.run("scontrol", "--version").stdout)
-    state.version = version[0] if version else None
+    if not known_as:
+        version = re.search(r"\d\d\.\d\d\S*", machine.run("scontrol", "--version").stdout)
+        state.version = version[0] if version else None
     _ask(machine, state)
     if not state.controller_error and known_as:
         state.node = {"nodename": known_as}
     elif not state.controller_error:
+        _try_plugins(machine, state)
         _show_node(machine, state, host)
     if not known_as and "slurmctld" in programs.values() and "Alloc" not in state.config.get("prologflags", "Alloc"):
         with contextlib.suppress(Unreadable):
@@ -87,6 +93,9 @@ def _ask(machine: Machine, state: Slurm) -> None:
         machine.notes[OPTIONS_NOTE] = settings
         machine.notes[CONFIG_TEXT_NOTE] = shown.stdout
     state.config = {key: settings[key] for key in _SETTINGS if key in settings}
+
+
+def _try_plugins(machine: Machine, state: Slurm) -> None:
     if machine.which("srun"):  # it loads the SPANK plugins to list their options
         usage = machine.run("srun", "--help")
         state.pyxis = "--container-image" in usage.stdout

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import json
 import re
-from dataclasses import asdict
 from typing import Any
 
 from gpuready import checks, probe
@@ -16,6 +15,7 @@ from gpuready.checks.gpu.kernel_log import kernel_log
 from gpuready.checks.model import FAIL, UNKNOWN, UNTIL_MENDED, WARN, Declared, Node, Result
 from gpuready.checks.node.reachable import reachable
 from gpuready.checks.slurm import gres_files
+from gpuready.common import serde
 from gpuready.common.records import Record
 from gpuready.common.snapshot import Snapshot
 from gpuready.common.snapshot.condition import Condition
@@ -61,7 +61,7 @@ def _judge(machine: deadline.DeadlineMachine, name: str) -> dict[str, Any]:
     results = [result for check in CHECKS for result in checks.judge(check, node)]
     return {
         "times": _times(node_condition),
-        "results": [asdict(result) for result in results],
+        "results": [serde.dump(result) for result in results],
         "completing": bool(snapshot.slurm and snapshot.slurm.node and _job_is_completing(machine, name, results)),
     }
 
@@ -102,7 +102,7 @@ def _judge_quickly(machine: Machine, name: str) -> dict[str, Any]:
     node = _node(machine, name, snapshot)
     return {
         "times": _times(snapshot.condition),
-        "results": [asdict(result) for check in _WITHOUT_TOOLS for result in checks.judge(check, node)],
+        "results": [serde.dump(result) for check in _WITHOUT_TOOLS for result in checks.judge(check, node)],
     }
 
 

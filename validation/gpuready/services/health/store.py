@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import datetime
 import json
-from dataclasses import asdict
 from typing import Any
 
 from gpuready.checks.model import FAIL, UNKNOWN, WARN, Result
@@ -41,8 +40,8 @@ def save_state(machine: Machine, state: HealthState) -> bool:
 
     A fault is confirmed over several runs, so that of a full disk must be counted somewhere else.
     """
-    if not _write(machine, MEMORY, asdict(state)):
-        _write(machine, SPARE_MEMORY, asdict(state))
+    if not _write(machine, MEMORY, serde.dump(state)):
+        _write(machine, SPARE_MEMORY, serde.dump(state))
         return False
     with contextlib.suppress(OSError):
         machine.path(SPARE_MEMORY).unlink()
@@ -75,7 +74,7 @@ def publish(machine: Machine, settings: HealthConfig, results: list[Result], not
         "drained": drained,
         "decision": note,
         # All may read this file, and not all may read the kernel's log.
-        "results": [{**asdict(result), "evidence": []} for result in results],
+        "results": [{**serde.dump(result), "evidence": []} for result in results],
     }
     try:
         last = json.loads(machine.read(RESULT))
