@@ -36,6 +36,14 @@ def test_every_format_says_when_and_by_what(tmp_path):
         assert saved["generated_at"] in path.read_text("utf-8")
 
 
+def test_the_json_has_the_whole_report_and_a_line_for_each_result(tmp_path):
+    save(json=tmp_path / "json")
+    written = (tmp_path / "json").read_text()
+    assert json.loads(written) == REPORT.to_json()
+    lines = [line.rstrip(",") for line in written.splitlines() if '"status"' in line]
+    assert list(map(json.loads, lines)) == REPORT.to_json()["results"]
+
+
 @pytest.mark.parametrize(
     ("paths", "cause"),
     [

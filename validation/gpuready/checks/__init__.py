@@ -7,13 +7,13 @@ and return, the two registries list them, and site.py loads a site's own.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from gpuready.checks.model import FAIL, UNKNOWN, WARN, Check, Finding, Fleet, Node, Result, Status
 from gpuready.checks.node.reachable import reachable
 from gpuready.checks.shared.like_nodes import compare_gpu_counts
 from gpuready.common import pci_address
 from gpuready.common.snapshot.declaration import Waiver
+
+_STATUSES = tuple(Status)
 
 
 def compare(nodes: list[Node]) -> None:
@@ -35,13 +35,13 @@ def judge(which: Check, node: Node) -> list[Result]:
         return [_result(which, node, Finding(UNKNOWN, f"the evidence is malformed: {error!r}", fix=fix))]
 
 
-def _covers(waiver: Waiver, finding: Finding) -> bool:
+def _covers(waiver: Waiver, result: Result) -> bool:
     if waiver.subject is not None and (
-        finding.subject is None or _subject_key(waiver.subject) != _subject_key(finding.subject)
+        result.subject is None or _subject_key(waiver.subject) != _subject_key(result.subject)
     ):
         return False
     text = waiver.match or ""
-    return text in finding.message or pci_address.respell(text) in pci_address.respell(finding.message)
+    return text in result.message or pci_address.respell(text) in pci_address.respell(result.message)
 
 
 def _subject_key(subject: str) -> str:
@@ -49,31 +49,25 @@ def _subject_key(subject: str) -> str:
 
 
 def _result(which: Check, node: Node, finding: Finding) -> Result:
-    if finding.status not in list(Status):
+    if finding.status not in _STATUSES:
         raise ValueError(f"{finding.status} is no status")
-    finding = replace(  # a site's check may give numbers
-        finding,
-        message=str(finding.message),
-        subject=None if finding.subject is None else str(finding.subject),
-        evidence=[finding.evidence] if isinstance(finding.evidence, str) else list(map(str, finding.evidence)),
-    )
     problem = finding.status in (WARN, FAIL, UNKNOWN)
-    reasons = [
-        waiver.reason for waiver in node.declared.waivers if waiver.check == which.id and _covers(waiver, finding)
-    ]
-    waiver = reasons[0] if reasons and (problem or finding.not_checked) else None
-    return Result(
+    result = Result(  # a site's check may give numbers for text
         check=which.id,
         host=node.name,
-        subject=finding.subject,
+        subject=None if finding.subject is None else str(finding.subject),
         peers=finding.peers,
         status=finding.status,
-        waived=bool(waiver),
-        message=finding.message,
-        evidence=finding.evidence,
+        waived=False,
+        message=str(finding.message),
+        evidence=[finding.evidence] if isinstance(finding.evidence, str) else list(map(str, finding.evidence)),
         fix=(finding.fix or which.fix) if problem else None,
         not_checked=finding.not_checked,
         see=finding.see,
-        waiver=waiver,
         drain=finding.drain,
     )
+    if problem or finding.not_checked:
+        covering = (waiver for waiver in node.declared.waivers if waiver.check == which.id and _covers(waiver, result))
+        result.waiver = next((waiver.reason for waiver in covering), None)
+        result.waived = bool(result.waiver)
+    return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
 from typing import Any
@@ -53,6 +54,7 @@ def _snapshot(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
+    gc.set_threshold(100_000)  # snapshots and results are millions of objects, and none is garbage before the end
     from gpuready.validate.fleet import hosts, saved
     from gpuready.validate.fleet.access import Access
     from gpuready.validate.report import files

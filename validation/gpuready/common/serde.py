@@ -79,6 +79,13 @@ def _loader(hint: Any) -> _Loader:
     return checked
 
 
+def _plain_types(hint: Any) -> set[type]:
+    """Return the types of the values that fit the hint as they are. Most do, and so need no call of a loader."""
+    if get_origin(hint) is Union:
+        return {type(None), *_plain_types(get_args(hint)[0])}
+    return {hint} if hint in _SCALARS else set()
+
+
 def _member(kind: Any, data: Any) -> Any:
     try:
         return kind(data)
@@ -87,9 +94,11 @@ def _member(kind: Any, data: Any) -> Any:
 
 
 def _collection(kind: type, args: tuple[Any, ...]) -> _Loader:
-    inner = _loader(args[-1])
+    inner, plain = _loader(args[-1]), _plain_types(args[-1])
 
     def load_items(data: Any) -> Any:
+        if plain.issuperset(map(type, data if kind is list else data.values())):
+            return kind(data)
         values = {}
         try:
             for key, item in enumerate(data) if kind is list else data.items():
@@ -104,19 +113,20 @@ def _collection(kind: type, args: tuple[Any, ...]) -> _Loader:
 
 def _record(cls: Any) -> _Loader:
     @functools.cache  # not before it is needed: most runs meet few of the types
-    def fields() -> list[tuple[str, _Loader, bool]]:
-        hints = get_type_hints(cls)
-        return [
-            (field.name, _loader(hints[field.name]), field.default is field.default_factory is dataclasses.MISSING)
-            for field in dataclasses.fields(cls)
-        ]
+    def fields() -> list[tuple[str, set[type], _Loader, bool]]:
+        hints, found = get_type_hints(cls), []
+        for field in dataclasses.fields(cls):
+            hint, required = hints[field.name], field.default is field.default_factory is dataclasses.MISSING
+            found.append((field.name, _plain_types(hint), _loader(hint), required))
+        return found
 
     def load_fields(data: dict[str, Any]) -> Any:
         values = {}
-        for name, inner, required in fields():
+        for name, plain, inner, required in fields():
             if name in data:
+                value = data[name]
                 try:
-                    values[name] = inner(data[name])
+                    values[name] = value if type(value) in plain else inner(value)
                 except _Mismatch as error:
                     error.path = f".{name}{error.path}"
                     raise

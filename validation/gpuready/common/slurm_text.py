@@ -27,6 +27,8 @@ def expand(hostlist: str) -> list[str]:
 
     Raise ValueError for a range that is malformed, or too long to be meant.
     """
+    if "[" not in hostlist:
+        return hostlist.replace(",", " ").split()
     names: list[str] = []
     for item in re.findall(r"(?:[^,\s\[]|\[[^\]]*\])+", hostlist):
         pieces = re.split(r"\[([^\]]*)\]", item)

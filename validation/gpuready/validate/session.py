@@ -25,7 +25,6 @@ from gpuready.validate.fleet.target import Target, choose_who_asks_for_the_clust
 from gpuready.validate.fleet.transport import in_parallel
 from gpuready.validate.jobs import baseline
 from gpuready.validate.jobs.model import JobOptions
-from gpuready.validate.jobs.smoke import Smoke
 from gpuready.validate.report import Link, Report, files
 
 Pair = tuple[Check, str]  # a check and a host
@@ -99,36 +98,39 @@ class Session:
             if check.level != QUICK:
                 wanted.setdefault(host, set()).update(check.jobs)
         if wanted:
+            from gpuready.validate.jobs.smoke import Smoke  # a quick check needs none of the jobs' code
+
             with termination_as_interrupt():
                 Smoke(list(self.nodes.values()), self.targets, self.submit, self.jobs, self.say).run(wanted)
 
     def judge(self, check: Check, host: str, selected: Container[Pair] | None = None) -> list[Result]:
         """A skip that stands on the failure of a check that is not selected gives way to that failure."""
-        results = checks.judge(_mark_waived_skips_unchecked(check), self.nodes[host])
+        node = self.nodes[host]
+        results = checks.judge(_mark_waived_skips_unchecked(check) if node.declared.waivers else check, node)
         causes = {result.see for result in results} if results else {reachable.id}
         for cause in (registry.BY_ID[name] for name in causes if name):
             if selected is not None and (cause, host) not in selected:
                 results += [result for result in self.judge(cause, host, selected) if result.blocks]
-        return self.targets[host].amend(check, self.nodes[host], results)
+        return self.targets[host].amend(check, node, results)
 
     def finish(self, judged: dict[Pair, list[Result]], selected: Container[Pair] | None = None) -> Report:
         """Make the report, and write its files. By default, what was judged was selected."""
-        results: dict[str, Result] = {}
+        results: list[Result] = []
         left_out = []
         for check, host in self.pairs():
             if (check, host) in judged:
-                results.update({repr(result): result for result in judged[check, host]})
+                results += judged[check, host]
             elif selected is not None and (check, host) in selected:
                 cut = Result(
                     check.id, host, None, [], UNKNOWN, False, "the run ended before this check", [], "Run again."
                 )
-                results[repr(cut)] = cut
+                results.append(cut)
             else:
                 left_out.append((check.id, host))
         simulated = [name for name, target in self.targets.items() if target.declared.simulated]
         figures = [figure for node in (self.nodes.values() if judged else ()) for figure in node.figures]
         report = Report(
-            self.level, list(self.targets), simulated, list(results.values()), left_out, self.values["strict"], figures
+            self.level, list(self.targets), simulated, _distinct(results), left_out, self.values["strict"], figures
         )
         report.controllers = [node.name for node in (self.nodes.values() if judged else ()) if _is_controller(node)]
         for node in self.nodes.values() if judged else ():
@@ -139,6 +141,18 @@ class Session:
     def run(self) -> Report:
         self.run_jobs(self.pairs())
         return self.finish({pair: self.judge(*pair) for pair in self.pairs()})
+
+
+def _distinct(results: list[Result]) -> list[Result]:
+    """Several checks may give way to one failure, and several hosts may report the same of the cluster."""
+    similar: dict[tuple[object, ...], list[Result]] = {}
+    distinct = []
+    for result in results:
+        earlier = similar.setdefault((result.check, result.host, result.subject, result.message), [])
+        if result not in earlier:
+            earlier.append(result)
+            distinct.append(result)
+    return distinct
 
 
 def _is_controller(node: Node) -> bool:
@@ -174,7 +188,7 @@ def _mark_waived_skips_unchecked(check: Check) -> Check:
 
     def judge(node: Node) -> Iterator[Finding]:
         for finding in check.judge(node):
-            hidden = finding.see and node.declared.waivers and _is_waived(finding.see, node, {check.id})
+            hidden = finding.see and _is_waived(finding.see, node, {check.id})
             yield dataclasses.replace(finding, not_checked=True) if hidden else finding
 
     return dataclasses.replace(check, judge=judge) if check is not reachable else check

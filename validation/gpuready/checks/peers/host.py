@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from gpuready.checks.model import PASS, SKIP, WARN, Finding, Node, check
@@ -10,11 +10,14 @@ from gpuready.checks.node import settings
 from gpuready.checks.peers.odd_one_out import Tally
 from gpuready.checks.shared import cluster, configuration, host_facts
 from gpuready.checks.shared.like_nodes import gpu_names, majority
-from gpuready.common.snapshot.host_facts import ABSENT, BY_NAME, Among, Hosts
+from gpuready.common.snapshot.host_facts import ABSENT, BY_NAME, Among
+from gpuready.common.snapshot.hosts import Hosts
 from gpuready.common.snapshot.storage import Use
 
 _MEMORY = "memory in MiB"
 _SLACK = {_MEMORY: 0.02, **{name: fact.slack for name, fact in BY_NAME.items() if fact.slack}}
+_COMPARED = {name for name, fact in BY_NAME.items() if fact.among != Among.NONE}
+_FOR_ALL_COMPUTE_NODES = {name for name, fact in BY_NAME.items() if fact.among == Among.COMPUTE_NODES}
 _MOST_ITEMS = 6
 
 
@@ -24,15 +27,6 @@ def _likeness(node: Node) -> tuple[object, ...]:
     roles = cluster.is_compute(node), "slurm_login" in node.declared.groups, seen.unit("slurmctld").enabled
     size = len(seen.gpus or []) or (seen.cpu and seen.cpu.threads)
     return roles, seen.scope, node.in_pod, gpu_names(seen.gpus), size, configuration.of(node).cpu_model
-
-
-def _role(node: Node) -> str:
-    return "compute" if cluster.is_compute(node) else "other"
-
-
-def _group(node: Node, name: str, like: object) -> object:
-    for_all = name in BY_NAME and BY_NAME[name].among == Among.COMPUTE_NODES and cluster.is_compute(node)
-    return "any compute node" if for_all else like
 
 
 def _settings(node: Node) -> dict[str, str]:
@@ -56,7 +50,7 @@ def _values(node: Node) -> dict[str, str]:
     """A value that node.host reports has no vote, so that a healthy node is not said to differ from it."""
     if not node.seen.host_facts or not (node.seen.gpus or cluster.is_among(node, Hosts.IN_SLURM)):
         return {}
-    facts = {n: v for n, v in node.seen.host_facts.items() if n in BY_NAME and BY_NAME[n].among != Among.NONE}
+    facts = {name: value for name, value in node.seen.host_facts.items() if name in _COMPARED}
     found, broken = {**facts, **_settings(node), **dict(_mounts(node))}, host_facts.broken_rules(node)
     return {name: value for name, value in found.items() if name not in broken}
 
@@ -66,12 +60,19 @@ class _Census:
         self.values = {node.name: _values(node) for node in nodes}
         for name, slack in _SLACK.items():
             self._level(name, slack)
-        self.tallies: dict[tuple[object, str], Tally] = {}
+        self._tallies: dict[object, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))  # by group and fact
         for node in nodes:
-            like = _likeness(node)
-            for name, value in self.values[node.name].items():
-                for group in (_role(node), _group(node, name, like)):
-                    self.tallies.setdefault((group, name), Tally()).add(node, [value])
+            for _, value, like, every in self.facts_of(node):
+                like.add(node, [value])
+                every.add(node, [value])
+
+    def facts_of(self, node: Node) -> Iterator[tuple[str, str, Tally, Tally]]:
+        """Yield each name and value, with its tally among the nodes that should match, and among all of this role."""
+        compute = cluster.is_compute(node)
+        alike, same_role = self._tallies[_likeness(node)], self._tallies["compute" if compute else "other"]
+        for_all = self._tallies["any compute node"] if compute else alike
+        for name, value in self.values.get(node.name, {}).items():
+            yield name, value, (for_all if name in _FOR_ALL_COMPUTE_NODES else alike)[name], same_role[name]
 
     def _level(self, name: str, slack: float) -> None:
         """Give numbers that are near each other the value of the lowest."""
@@ -120,7 +121,7 @@ def _difference(name: str, own: str, other: str) -> str:
 
 def _odd(name: str, value: str, like: Tally, every: Tally) -> Finding | None:
     """Where like nodes have no majority, as two cannot, the rest of the cluster may settle it."""
-    usual, among = majority(like.votes), "like"
+    usual, among = like.usual, "like"
     if usual is None:
         usual, among = _settled_by_others(name, like, every), "other"
     if usual == value:
@@ -140,14 +141,12 @@ def host(node: Node) -> Iterator[Finding]:
     if missing := host_facts.without_evidence(node):
         yield missing
         return
-    census, like = node.fleet.once(_Census), _likeness(node)
     judged_elsewhere = _settings(node) if settings.has_enough_like_nodes(node) else {}
     compared, problems = 0, []
-    for name, value in census.values.get(node.name, {}).items():
-        tally = census.tallies[_group(node, name, like), name]
-        if len(tally.nodes) > 1 and name not in judged_elsewhere:
+    for name, value, like, every in node.fleet.once(_Census).facts_of(node):
+        if like.nodes > 1 and name not in judged_elsewhere:
             compared += 1
-            if finding := _odd(name, value, tally, census.tallies[_role(node), name]):
+            if finding := _odd(name, value, like, every):
                 problems.append(finding)
     same = Finding(PASS, "no host fact stands out")
     yield from problems or [same if compared else Finding(SKIP, "nothing like it was checked to compare it with")]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from gpuready.checks.gpu.links import link_count
 from gpuready.checks.model import PASS, SKIP, WARN, Finding, Node, check
@@ -21,12 +22,18 @@ Trait = tuple[str, object, "str | None", "str | None"]
 class Tally:
     votes: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)  # value -> a node that has it
-    nodes: set[str] = field(default_factory=set)
+    nodes: int = 0
 
-    def add(self, node: Node, values: list[str]) -> None:
-        self.votes.update(values)
-        self.examples.update(dict.fromkeys(values, node.name))
-        self.nodes.add(node.name)
+    def add(self, node: Node, values: Iterable[str]) -> None:
+        for value in values:
+            self.votes[value] += 1
+            self.examples[value] = node.name
+        self.nodes += 1
+
+    @cached_property
+    def usual(self) -> str | None:
+        """Return the majority's value. Ask only when every node has been added."""
+        return majority(self.votes)
 
     def other_than(self, value: str) -> str:
         return next(other for other, _ in self.votes.most_common(2) if other != value)
@@ -37,11 +44,11 @@ class _Comparison:
     traits: Callable[[Node, Condition], Iterator[Trait]]
 
     def __call__(self, nodes: list[Node]) -> dict[tuple[object, ...], Tally]:
-        tallies: dict[tuple[object, ...], Tally] = {}
+        tallies: dict[tuple[object, ...], Tally] = defaultdict(Tally)
         for node in nodes:
             like = node_kind(node)
             for (name, among), values in self.of(node).items():
-                tallies.setdefault((like, name, among), Tally()).add(node, list(values.values()))
+                tallies[like, name, among].add(node, values.values())
         return tallies
 
     def of(self, node: Node) -> dict[tuple[str, object], dict[str | None, str]]:
@@ -58,8 +65,8 @@ class _Comparison:
         compared = []
         problems: list[Finding] = []
         for (name, among), values in self.of(node).items():
-            tally = tallies.get((like, name, among), Tally())
-            if sum(tally.votes.values()) < 2:
+            tally = tallies.get((like, name, among))
+            if not tally or sum(tally.votes.values()) < 2:
                 continue
             compared.append(name)
             problems += _odd_values(name, values, tally, only_fewer)
@@ -71,12 +78,12 @@ class _Comparison:
 
 def _odd_values(name: str, values: dict[str | None, str], tally: Tally, only_fewer: bool) -> Iterator[Finding]:
     """`values` has one trait of a node by GPU or port, and `tally` the same trait on all like nodes."""
-    usual = majority(tally.votes)
+    usual = tally.usual
     for value in sorted(set(values.values()) - {usual}):
         other = usual or tally.other_than(value)
         if only_fewer and int(value) > int(other):
             continue
-        if not only_fewer and not usual and len(tally.nodes) < 2:
+        if not only_fewer and not usual and tally.nodes < 2:
             continue  # two cards of one machine may well be of different makes
         subjects = [subject for subject, own in values.items() if own == value]
         whole = len(subjects) == len(values)

@@ -22,7 +22,7 @@ class Placement:
 
 def fabric_cables(node: Node) -> list[Cable]:
     known = {cable.port: cable for cable in node.seen.wiring.cables} if node.seen.wiring else {}
-    return [known.get(port.name, Cable(port.name)) for port in fabric_ports(node)]
+    return [known.get(port.name) or Cable(port.name) for port in fabric_ports(node)]
 
 
 def place(like_nodes: Mapping[str, list[Cable]]) -> dict[str, Placement]:

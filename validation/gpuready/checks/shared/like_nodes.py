@@ -15,9 +15,10 @@ T = TypeVar("T")
 
 def majority(values: Iterable[T] | Counter[T], at_least: int = 1) -> T | None:
     """Return the value that more than half have, if it has `at_least` so many votes."""
-    votes = Counter(values)
-    for value, number in votes.most_common(1):
-        if number >= at_least and 2 * number > sum(votes.values()):
+    votes = values if isinstance(values, Counter) else Counter(values)
+    needed = max(at_least, sum(votes.values()) // 2 + 1)
+    for value, number in votes.items():
+        if number >= needed:
             return value
     return None
 

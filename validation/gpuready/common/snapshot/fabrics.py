@@ -31,11 +31,12 @@ TCP = Fabric("ethernet", "TCP", None, r"(Fast)?Socket|GPUDirectTCPX.*|FasTrak|.*
 
 RDMA = {fabric.name: fabric for fabric in (INFINIBAND, ROCE, EFA, SLINGSHOT)}
 BY_NAME = {**RDMA, TCP.name: TCP}
+_BY_LINK_LAYER = {fabric.link_layer: fabric for fabric in RDMA.values()}
 
 
 def with_link_layer(link_layer: str | None) -> Fabric:
     """A port that does not say is taken for InfiniBand's."""
-    return next((fabric for fabric in RDMA.values() if fabric.link_layer == link_layer), INFINIBAND)
+    return _BY_LINK_LAYER.get(link_layer, INFINIBAND)
 
 
 def carrying(nccl_network: str) -> list[Fabric]:

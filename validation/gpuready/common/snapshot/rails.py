@@ -41,10 +41,10 @@ def choose(ports: list[RdmaPort], states: dict[str, PortState], expect: dict[str
     group = max((groups[key] for key in sorted(groups)), key=capacity, default=[])
     # A port that is down shows no true rate, so it takes the adapter's model to tell a rail from a storage port.
     fast = min(_fastest(group), expect.get("rdma_gbps") or _fastest(group))
-    boards = {port.name: states.get(port.name, PortState()).board for port in group}
+    boards = {port.name: states[port.name].board if port.name in states else None for port in group}
     models = {boards[port.name] for port in group if _rate(port) >= fast}
     rails = [port for port in group if boards[port.name] in models]
-    others = sorted((port for port in group if port not in rails), key=_rate, reverse=True)
+    others = sorted((port for port in group if boards[port.name] not in models), key=_rate, reverse=True)
     return rails + others[: max(0, wanted - len(rails))]
 
 

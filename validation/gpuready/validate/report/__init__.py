@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import datetime, timezone
 from typing import Any
 
@@ -11,7 +11,7 @@ from gpuready.checks.model import PASS, Figure, Result
 
 SCHEMA = 1
 LEFT_OUT_REASON = "left out by a filter"
-_INTERNAL = ("not_checked", "see", "drain")
+_IN_JSON = [each.name for each in fields(Result) if each.name not in ("not_checked", "see", "drain")]
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Report:
             "controllers": self.controllers,
             "not_checked": [{"check": r.check, "host": r.host, "reason": r.message} for r in self.not_checked]
             + [{"check": check, "host": host, "reason": LEFT_OUT_REASON} for check, host in self.left_out],
-            "results": [{k: v for k, v in vars(r).items() if k not in _INTERNAL} for r in self.results],
+            "results": [{name: getattr(r, name) for name in _IN_JSON} for r in self.results],
             "measurements": [dict(vars(figure)) for figure in self.measurements],
             "links": [dict(vars(link)) for link in self.links],
         }

@@ -15,6 +15,18 @@ from gpuready.common.errors import InputError
 from gpuready.validate.report import Report, junit, text
 
 
+def _json(report: Report) -> str:
+    """Give each result one line. With `indent`, Python's encoder is several times as slow."""
+    members = []
+    for key, value in report.to_json().items():
+        if value and isinstance(value, list):
+            items = ",\n  ".join(map(json.dumps, value))
+            members.append(f' "{key}": [\n  {items}\n ]')
+        else:
+            members.append(f' "{key}": {json.dumps(value)}')
+    return "{\n" + ",\n".join(members) + "\n}\n"
+
+
 def _html(report: Report) -> str:
     from gpuready.validate.report import html  # Jinja2 is slow to import
 
@@ -22,7 +34,7 @@ def _html(report: Report) -> str:
 
 
 FORMATS: dict[str, Callable[[Report], str]] = {
-    "json": lambda report: json.dumps(report.to_json(), indent=1) + "\n",
+    "json": _json,
     "junit": junit.render,
     "html": _html,
 }
