@@ -41,6 +41,6 @@ def run() -> Iterator[Row]:
         "The health check on an eight-GPU node",
         f"{cpu:.2f} s of CPU, {memory:.0f} MB in its largest process",
         f"the simulated vendor's tools: {tool:.2f} s more",
-        "0.3 s, 40 MB",
-        cpu <= 0.3 and memory <= 40,
+        "0.23 s, 40 MB",
+        cpu <= 0.23 and memory <= 40,
     )

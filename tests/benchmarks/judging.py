@@ -34,10 +34,10 @@ def run() -> Iterator[Row]:
         floor = command(sys.executable, "-c", _PARSE, *names[:1000], cwd=folder)
     yield Row(
         "Judging 1,000 eight-GPU snapshots, with JSON and HTML",
-        f"{small:.1f} s, {memory:.0f} MB",
+        f"{small:.1f} s, {small / floor:.1f} times their parsing, {memory:.0f} MB",
         f"parsing them: {floor:.1f} s",
-        "10 s, 1 GB",
-        small <= 10 and memory <= 1000,
+        "5 times, 1 GB",
+        small <= 5 * floor and memory <= 1000,
     )
     yield Row(
         "The same for 10,000",

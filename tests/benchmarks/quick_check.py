@@ -18,6 +18,7 @@ from tests.benchmarks import labs
 from tests.benchmarks.measure import Row, command, hosts_judged, in_turn
 
 NODES = [f"{vendor}{number}" for vendor in ("nv", "amd") for number in range(1, 17)]
+_MOST_TIMES = 2.5  # the floor
 _TEST = """\
 import json
 def test_evidence(host):
@@ -68,10 +69,15 @@ def run() -> Iterator[Row]:
             "Its wall time",
             f"{ours:.1f} s, {ours / floor:.1f} times the floor",
             f"parallel `ssh NODE python3 -c pass`: {floor:.1f} s",
-            "3 times",
-            ours <= 3 * floor,
+            f"{_MOST_TIMES} times",
+            ours <= _MOST_TIMES * floor,
         )
-        yield Row("The same through an Ansible inventory, with sudo", f"{listed:.1f} s, {listed / floor:.1f} times")
+        yield Row(
+            "The same through an Ansible inventory, with sudo",
+            f"{listed:.1f} s, {listed / floor:.1f} times",
+            target=f"{_MOST_TIMES} times",
+            met=listed <= _MOST_TIMES * floor,
+        )
         commands = {vendor: _evidence(lab, f"{vendor}1") for vendor in ("nv", "amd")}
         Path(folder, "commands.json").write_text(json.dumps(commands))
         for name, step, reuse, more in _WAYS:
