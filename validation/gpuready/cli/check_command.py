@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import json
 import os
@@ -54,7 +55,9 @@ def _snapshot(arguments: argparse.Namespace) -> int:
 
 
 def _check(arguments: argparse.Namespace) -> int:
-    gc.set_threshold(100_000)  # snapshots and results are millions of objects, and none is garbage before the end
+    # Snapshots and results are millions of objects that live to the end, so searching them for garbage is wasted.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     from gpuready.validate.fleet import hosts, saved
     from gpuready.validate.fleet.access import Access
     from gpuready.validate.report import files
