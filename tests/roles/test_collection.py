@@ -128,3 +128,12 @@ def test_the_files_from_before_an_interrupted_run_are_the_ones_put_back(files, t
     daemons.put_back(str(tmp_path / "pending/undo"))
     assert [(tmp_path / name).read_text() for name in ("a", "gone")] == ["good", "kept"]
     assert ((tmp_path / "a").stat().st_mode & 0o777, (tmp_path / "new").exists()) == (0o640, False)
+
+
+def test_a_default_among_the_variables_is_no_setting_and_each_host_has_its_own_copy():
+    defaults = {name: option["default"] for name, option in variables.spec().items() if "default" in option}
+    assert "{{" not in json.dumps(defaults)  # they are not templated
+    settings = variables.settings("a", defaults)
+    assert settings == variables.settings("b", {})
+    settings["slurm_conf"]["MaxJobCount"] = 1
+    assert variables.settings("b", {})["slurm_conf"] == {}

@@ -62,7 +62,14 @@ class AnsibleAdapter(ActionBase):
     def variables_of(self, host: InventoryHost) -> Mapping[str, Any]:
         """Return the variables, not yet templated, that this task would have on any host of the inventory."""
         manager = self._task.get_variable_manager()
-        raw: Mapping[str, Any] = manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
+        raw: Mapping[str, Any] = manager.get_vars(
+            play=self._task.get_play(),
+            host=host,
+            task=self._task,
+            # Ansible would otherwise search the whole inventory for these two, for each host.
+            _hosts=self.task_vars["ansible_play_batch"],
+            _hosts_all=self.task_vars["ansible_play_hosts_all"],
+        )
         return raw
 
     def templater(self, raw: Mapping[str, Any]) -> Callable[[Any], Any]:

@@ -6,23 +6,22 @@ import functools
 import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from ansible.utils.display import Display
 
 from gpuready import probe
-from gpuready.actions import run_log
+from gpuready.actions import packed_plan, preload, run_log
 from gpuready.actions.ansible_adapter import AnsibleAdapter
 from gpuready.actions.ansible_adapter import Result as Result
-from gpuready.common import bundle, remote, serde
+from gpuready.common import bundle, remote
 from gpuready.common.errors import GpureadyError, HostError, InputError
-from gpuready.common.records import Record
 from gpuready.common.snapshot import Snapshot
 from gpuready.inventory import variables
 from gpuready.inventory.state import State
 from gpuready.plan.cluster import evidence
 from gpuready.plan.cluster.scope import CLUSTER_ROLES, HOST_ROLES, Scope, our_role
-from gpuready.plan.model import Cluster, Host, catalogue
+from gpuready.plan.model import Cluster, Host
 from gpuready.services.power.model import ELASTIC
 
 FACT = "gpuready"
@@ -30,10 +29,7 @@ PROBE_SECONDS = 180
 Returned = TypeVar("Returned")
 _SLURM_GROUPS = (*variables.GROUPS, ELASTIC)
 
-# Ansible imports this once, and then forks a worker for each task on each host. What is read here, all of them have.
-variables.spec()
-catalogue.of({"gpuready_catalogue": {}})
-bundle.preload()
+preload.for_workers()
 
 
 class Action(AnsibleAdapter):
@@ -168,14 +164,11 @@ class Action(AnsibleAdapter):
     def _cluster(self) -> Cluster:
         plans, name = self.task_vars["preflight_result"], self.task_vars["inventory_hostname"]
         alone = self._stands_alone(variables.plain(self.task_vars["group_names"]))
-        if not (text := plans["standalone"].get(name) if alone else plans["cluster"]):
+        if not (packed := plans["standalone"].get(name) if alone else plans["cluster"]):
             raise InputError(f"{name} is in no slurm_* group, and nothing was planned for this role on it.")
-        data = json.loads(text)
-        cluster = serde.load(Cluster, {**data, "records": {}}, "the plan")
+        cluster = packed_plan.unpack(packed)
         if self.role in cluster.refused:
             raise InputError(cluster.refused[self.role])
-        # Every task on every host comes here, and most want one record of a thousand.
-        cluster.records = cast("dict[str, Record]", serde.OnDemand(Record, data["records"], "the plan"))
         remaining = set(self.task_vars["ansible_play_hosts"])  # some may have failed since
         cluster.active = [name for name in cluster.active if name in remaining]
         return cluster

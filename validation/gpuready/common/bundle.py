@@ -94,3 +94,4 @@ def preload() -> None:
     """Pack the sources now, for the processes that will be forked from this one."""
     _sources(_PROBE_CODE)
     _sources(NODE_CODE)
+    zipapp()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
@@ -31,11 +32,11 @@ def load(cls: type[T], data: object, where: str) -> T:
 
 
 class OnDemand(Mapping[str, T]):
-    """Parsed JSON's values as objects of `cls`, each loaded when it is first asked for."""
+    """Texts of JSON as objects of `cls`, each loaded when it is first asked for."""
 
-    def __init__(self, cls: type[T], data: dict[str, Any], where: str) -> None:
-        self._data = data
-        self._load = functools.cache(lambda key: load(cls, data[key], f"{where}.{key}"))
+    def __init__(self, cls: type[T], texts: Mapping[str, str], where: str) -> None:
+        self._data = texts
+        self._load = functools.cache(lambda key: load(cls, json.loads(texts[key]), f"{where}.{key}"))
 
     def __getitem__(self, key: str) -> T:
         return self._load(key)
@@ -55,6 +56,19 @@ def dump(value: Any) -> Any:
         return [item if isinstance(item, _SCALARS) else dump(item) for item in value]
     items = value.items() if isinstance(value, dict) else ((n, getattr(value, n)) for n in value.__dataclass_fields__)
     return {key: item if isinstance(item, _SCALARS) else dump(item) for key, item in items}
+
+
+@functools.cache
+def field_types(cls: Any) -> dict[str, Any]:
+    return get_type_hints(cls)
+
+
+def preload(hint: Any) -> None:
+    """Read the annotations of a type and of all its parts now, for the processes that will be forked from this one."""
+    _loader(hint)
+    is_record = dataclasses.is_dataclass(hint)
+    for part in field_types(hint).values() if is_record else get_args(hint):
+        preload(part)
 
 
 @functools.cache
@@ -105,7 +119,7 @@ def _collection(kind: type, args: tuple[Any, ...]) -> _Loader:
 def _record(cls: Any) -> _Loader:
     @functools.cache  # not before it is needed: most runs meet few of the types
     def fields() -> list[tuple[str, _Loader, bool]]:
-        hints = get_type_hints(cls)
+        hints = field_types(cls)
         return [
             (field.name, _loader(hints[field.name]), field.default is field.default_factory is dataclasses.MISSING)
             for field in dataclasses.fields(cls)

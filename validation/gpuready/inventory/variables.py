@@ -6,6 +6,7 @@ import codecs
 import contextlib
 import difflib
 import functools
+import json
 import math
 import os
 import re
@@ -46,6 +47,17 @@ def spec() -> dict[str, Any]:
     for of_role in _options_by_role().values():
         options.update(of_role)
     return options
+
+
+def defaults() -> Settings:
+    """Return a copy, which the caller may change."""
+    copied: Settings = json.loads(_defaults_as_json())
+    return copied
+
+
+@functools.cache
+def _defaults_as_json() -> str:
+    return json.dumps(_validated("the defaults", {}, spec()))
 
 
 class _PartlyWrongSettings(dict[str, Any]):
@@ -105,6 +117,8 @@ def _is_meant_for_us(name: str) -> bool:
     if name.startswith("gpuready_"):
         return True
     letters = _letters(name)
+    if len(set(letters[:9]) & set("gpuready")) < 5:  # too few in common for the likeness below, which is slow
+        return False
     likeness, cut = max((difflib.SequenceMatcher(None, letters[:n], "gpuready").ratio(), n) for n in (7, 8, 9))
     if likeness < 0.75:
         return False
@@ -121,7 +135,9 @@ def _checked(host: str, raw: Mapping[str, Any], template: Callable[[Any], Any], 
     from ansible.errors import AnsibleError  # importing Ansible takes a while, and a check with no inventory need not
 
     given = {}
-    for name in options.keys() & raw.keys():
+    for name in options:
+        if name not in raw or _is_default(raw[name], options[name]):
+            continue
         try:
             value = plain(template(raw[name]))
         except AnsibleError as error:
@@ -130,12 +146,19 @@ def _checked(host: str, raw: Mapping[str, Any], template: Callable[[Any], Any], 
         _check_shape(host, name, value, options[name])
         if value is not None:
             given[name] = value
-    checked = _validated(host, given, options)
+    checked = {name: default for name, default in defaults().items() if name in options}
+    checked.update(_validated(host, given, {name: options[name] for name in given}))
     if any(isinstance(count, (int, float)) and count < 0 for count in (checked.get("gpuready_expect") or {}).values()):
         raise InputError(f"{host}: gpuready_expect has a negative number.")
     if "gpuready_ignore_gpus" in checked:
         checked["gpuready_ignore_gpus"] = [_ignored_gpu(host, text) for text in checked["gpuready_ignore_gpus"]]
     return checked
+
+
+def _is_default(value: Any, option: dict[str, Any]) -> bool:
+    """In a play, the roles' defaults are among every host's variables. They need no templating and no check."""
+    default = option.get("default")
+    return isinstance(value, type(default)) and value == default
 
 
 def present(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -266,4 +289,4 @@ def plain(value: Any) -> Any:
     for kind in (bool, int, float):
         if isinstance(value, kind):
             return kind(value)
-    return None if value is None else "".join(str(value))
+    return None if value is None else "".join([str(value)])

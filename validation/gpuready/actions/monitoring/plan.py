@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
+from gpuready.actions import packed_plan
 from gpuready.actions.base import Result
 from gpuready.actions.monitoring.base import MonitoringAction
 from gpuready.common import serde
@@ -12,7 +12,7 @@ from gpuready.common.errors import HostError, InputError
 from gpuready.common.records import Record
 from gpuready.inventory import hostlist
 from gpuready.plan.cluster import preflight
-from gpuready.plan.model import Cluster, Host
+from gpuready.plan.model import Host
 from gpuready.plan.monitoring import monitoring_role, programs
 from gpuready.plan.monitoring import server as monitoring_server
 from gpuready.plan.monitoring.collector import UNIT
@@ -61,6 +61,6 @@ class PlanMonitoring(MonitoringAction):
         """Take this run's, which a check run does not store, or with the whole cluster out of --limit the stored."""
         for member in members:
             if planned := self.task_vars["hostvars"][member.name].get("preflight_result", {}).get("cluster"):
-                return serde.load(Cluster, json.loads(planned), "the plan").records
+                return packed_plan.unpack(planned).records
         state = self.state()
         return {member.name: record for member in members if (record := state.record(member.name))}

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from pathlib import Path
 from typing import Any
 
+from gpuready.actions import packed_plan
 from gpuready.actions.base import FACT, Result
 from gpuready.actions.power import PowerAction
-from gpuready.common import serde
 from gpuready.common.errors import GpureadyError, InputError
 from gpuready.inventory import state, variables
 from gpuready.plan.cluster import inventory_checks, planner, standalone
@@ -36,8 +35,8 @@ class PlanCluster(PowerAction):
             except GpureadyError as error:  # it stops that host only
                 faults[name] = str(error)
         return {
-            "cluster": _text(cluster),
-            "standalone": {name: _text(plan) for name, plan in alone.items()},
+            "cluster": packed_plan.pack(cluster),
+            "standalone": {name: packed_plan.pack(plan) for name, plan in alone.items()},
             "faults": faults,
             "waiting": any(plan.waiting for plan in (cluster, *alone.values()) if plan),
             "plans_slurm": bool(cluster and "slurm" not in cluster.refused),
@@ -90,7 +89,3 @@ class PlanCluster(PowerAction):
         for name in self.task_vars["ansible_play_hosts" if self.concerns_the_cluster() else "ansible_play_batch"]:
             digest.update(self.task_vars["hostvars"][name]["ansible_facts"][FACT].encode())
         return digest.hexdigest()
-
-
-def _text(plan: Cluster | None) -> str:
-    return json.dumps(serde.dump(plan)) if plan else ""
