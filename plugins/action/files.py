@@ -23,6 +23,7 @@ name: files
 short_description: Write files, folders and links in one module run
 description:
   - Renders templates from the role's templates directory, and hands the entries to the module of the same name.
+  - No module runs if the probe has seen the files as they should be, and the run has not changed the host since.
   - Every file is validated before the first is replaced. The result's pending has the names that changes notify.
 options:
   files:
@@ -72,7 +73,7 @@ class ActionModule(Action):
                 else:
                     raise InputError(f"No munge key is stored in {cluster.state_dir}.")
         options = {key: arguments[key] for key in ("pending_dir", "keep_old") if key in arguments}
-        return self.module("gpuready.cluster.files", files=entries, **options)
+        return self.write_files(entries, **options)
 
     def _filled(self, content: str, passwords: dict[str, str]) -> dict[str, str]:
         for placeholder, variable in passwords.items():

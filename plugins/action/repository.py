@@ -30,7 +30,7 @@ options:
 class ActionModule(StepsAction):
     def act(self, **arguments: Any) -> Result:
         fetched = self.take_steps(steps.load(arguments["steps"]))
-        written = self.module("gpuready.cluster.files", files=arguments["files"]) if arguments["files"] else {}
+        written = self.write_files(arguments["files"]) if arguments["files"] else {}
         if not fetched or written.get("failed"):
             return written
         return {**written, "changed": True, "diff": [{"prepared": "\n".join(fetched)}, *written.get("diff", [])]}

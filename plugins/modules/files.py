@@ -24,6 +24,9 @@ options:
     description: Keep what the files were in C(undo) among the notes, so that they can be put back.
     type: bool
     default: false
+  index:
+    description: A file in which to list the paths, so that the next run's probe looks at them.
+    type: path
 """
 
 import base64
@@ -195,12 +198,27 @@ def _write(changed: list[Item], pending: set[str], notes: Path | None, keep_old:
         item.apply()
 
 
+def _add_to_index(index: Path, entries: list[dict[str, Any]], notes: Path | None) -> None:
+    """The index only saves later runs some time, so nothing fails for it."""
+    states = {entry["path"]: entry["state"] for entry in entries}
+    if notes:
+        states[str(notes)] = "absent"
+    listed: dict[str, str] = {}
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        listed = dict(json.loads(index.read_bytes()))
+    if not states.items() <= listed.items():
+        with contextlib.suppress(OSError):
+            index.touch(0o600)
+            index.write_text(json.dumps({**listed, **states}))
+
+
 def main() -> None:
     module = AnsibleModule(
         {
             "files": {"type": "list", "elements": "dict", "options": ENTRY, "required": True},
             "pending_dir": {"type": "path"},
             "keep_old": {"type": "bool", "default": False},
+            "index": {"type": "path"},
         },
         supports_check_mode=True,
     )
@@ -213,6 +231,8 @@ def main() -> None:
         pending.update(os.listdir(notes) if notes and notes.is_dir() else [])
         if not module.check_mode:
             _write(changed, pending, notes, module.params["keep_old"])
+            if module.params["index"]:
+                _add_to_index(Path(module.params["index"]), module.params["files"], notes)
     except (OSError, ValueError) as error:
         module.fail_json(msg=str(error))
     else:

@@ -47,6 +47,11 @@ class AnsibleAdapter(ActionBase):
         return bool(self._task.diff)
 
     @property
+    def connected_host(self) -> str:
+        """Return the host that this task's modules run on, which is another if the task is delegated."""
+        return str(self._task.delegate_to or self.task_vars["inventory_hostname"])
+
+    @property
     def connection_is_local(self) -> bool:
         return bool(self._connection.transport == "local")
 

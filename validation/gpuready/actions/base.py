@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import secrets
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 from ansible.utils.display import Display
 
 from gpuready import probe
-from gpuready.actions import packed_plan, preload, run_log
+from gpuready.actions import known_files, packed_plan, preload, run_log
 from gpuready.actions.ansible_adapter import AnsibleAdapter
 from gpuready.actions.ansible_adapter import Result as Result
 from gpuready.common import bundle, remote
@@ -19,9 +20,10 @@ from gpuready.common.errors import GpureadyError, HostError, InputError
 from gpuready.common.snapshot import Snapshot
 from gpuready.inventory import variables
 from gpuready.inventory.state import State
+from gpuready.node import file_survey
 from gpuready.plan.cluster import evidence
 from gpuready.plan.cluster.scope import CLUSTER_ROLES, HOST_ROLES, Scope, our_role
-from gpuready.plan.model import Cluster, Host
+from gpuready.plan.model import Cluster, Host, absent
 from gpuready.services.power.model import ELASTIC
 
 FACT = "gpuready"
@@ -66,19 +68,47 @@ class Action(AnsibleAdapter):
         Display().display(message)
 
     def probe(self, request: dict[str, Any]) -> Snapshot:
-        return Snapshot.from_json(self.on_host(remote.call(probe.snapshot_json, request), "The probe", PROBE_SECONDS))
+        return Snapshot.from_json(self.ask_host(remote.call(probe.snapshot_json, request), "The probe", PROBE_SECONDS))
 
     def probe_again(self, host: Host) -> Result:
         """Give `host` a new snapshot, and return the result that keeps it as a fact."""
         compute = set(self.task_vars["groups"].get("slurm_compute", []))
         in_play = [name for name in self.task_vars["ansible_play_hosts"] if name in compute]
-        host.snapshot = self.probe(evidence.probe_request(host, in_play))
+        salt = secrets.token_hex(16)
+        call = remote.call(file_survey.with_snapshot, evidence.probe_request(host, in_play), salt)
+        survey = self.ask_host(call, "The probe", PROBE_SECONDS)
+        host.snapshot = Snapshot.from_json(survey.snapshot)
+        known_files.remember(self.connected_host, survey, salt)
         return {"ansible_facts": {FACT: json.dumps(host.snapshot.to_json())}}
+
+    def module(self, name: str, /, **arguments: Any) -> Result:
+        known_files.forget(self.connected_host)
+        return super().module(name, **arguments)
+
+    def other_action(self, name: str, /, **arguments: Any) -> Result:
+        known_files.forget(self.connected_host)
+        return super().other_action(name, **arguments)
+
+    def write_files(self, entries: list[dict[str, Any]], **options: Any) -> Result:
+        """Run the `files` module, unless the probe has seen that there is nothing to change and nothing pending."""
+        notes = absent(options["pending_dir"]) if options.get("pending_dir") else []
+        known = known_files.recall(self.connected_host)
+        if known and known.agree_with([*entries, *notes]):
+            return {"changed": False, "paths": [], "pending": [], "at": known.time_on_the_host(), "diff": []}
+        result = super().module("gpuready.cluster.files", files=entries, index=file_survey.INDEX, **options)
+        if result.get("changed") or result.get("failed"):
+            known_files.forget(self.connected_host)
+        return result
 
     def on_host(self, call: remote.RemoteCall[Returned], what: str, seconds: int) -> Returned:
         """Make the call on this task's host, in check mode too. `what` names it if no reply comes."""
+        known_files.forget(self.connected_host)
+        return self.ask_host(call, what, seconds)
+
+    def ask_host(self, call: remote.RemoteCall[Returned], what: str, seconds: int) -> Returned:
+        """Like `on_host`, for a call that changes no file."""
         Display().v(f"{self.task_vars['inventory_hostname']}: {call.name}")
-        result = self.module("gpuready.cluster.run_program", program=bundle.program(call, seconds), seconds=seconds)
+        result = super().module("gpuready.cluster.run_program", program=bundle.program(call, seconds), seconds=seconds)
         try:
             return call.result(result.get("stdout", ""))
         except remote.NoReply:
@@ -152,10 +182,13 @@ class Action(AnsibleAdapter):
 
     def members(self) -> Iterator[Mapping[str, Any]]:
         """Yield the variables of every host of the cluster, in or out of --limit."""
+        for name in self.member_names():
+            yield self.variables_of(self.inventory.get_host(name))
+
+    def member_names(self) -> list[str]:
         groups = self.task_vars["groups"]
-        for name in dict.fromkeys(name for group in variables.GROUPS for name in groups.get(group, [])):
-            if name not in groups.get(variables.LEAVING, []):
-                yield self.variables_of(self.inventory.get_host(name))
+        names = dict.fromkeys(name for group in variables.GROUPS for name in groups.get(group, []))
+        return [name for name in names if name not in groups.get(variables.LEAVING, [])]
 
     def cluster(self) -> Cluster:
         return self._cluster

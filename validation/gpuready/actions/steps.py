@@ -6,11 +6,12 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 
+from gpuready.actions import known_files
 from gpuready.actions.base import Action
 from gpuready.common import remote, serde
 from gpuready.common.errors import HostError
 from gpuready.node import steps as node_steps
-from gpuready.node.steps import Step, StepWithLogins
+from gpuready.node.steps import Progress, Step, StepWithLogins
 from gpuready.node.work import Login
 
 
@@ -26,11 +27,21 @@ class StepsAction(Action):
         with contextlib.ExitStack() as stack:
             while True:
                 call = remote.call(node_steps.take, serde.dump(list(steps)), self.checking, uploads, logins)
-                progress = self.on_host(call, "The installer", node_steps.SECONDS)
+                progress = self._take(call)
                 changes += progress.changes
                 if not progress.upload_needed:
                     return list(dict.fromkeys(changes))
                 uploads[progress.upload_needed] = stack.enter_context(self.uploaded(progress.upload_needed))
+
+    def _take(self, call: remote.RemoteCall[Progress]) -> Progress:
+        """What is known of the host's files still holds after steps that had nothing to change."""
+        progress = None
+        try:
+            progress = self.ask_host(call, "The installer", node_steps.SECONDS)
+        finally:
+            if progress != Progress(changes=[]):
+                known_files.forget(self.connected_host)
+        return progress
 
     def logins(self, variable: str) -> list[Login]:
         return [Login(**entry) for entry in self.host().settings[variable]]

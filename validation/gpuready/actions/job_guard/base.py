@@ -18,7 +18,7 @@ _SECONDS = 400
 class GuardAction(SlurmAction):
     def live_slurm(self) -> LiveSlurm:
         includes = slurm_text.include_names(self.cluster().slurm.files["slurm.conf"])
-        return self.on_host(remote.call(queue_reader.live_slurm, includes), "Reading the queue", _SECONDS)
+        return self.ask_host(remote.call(queue_reader.live_slurm, includes), "Reading the queue", _SECONDS)
 
     def harm_of_the_plan(self, live: LiveSlurm, awaited_nodes: frozenset[str] = frozenset()) -> list[str]:
         """Jobs that run on `awaited_nodes` will have ended by the time that the plan is applied."""

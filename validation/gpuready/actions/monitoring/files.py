@@ -33,7 +33,7 @@ class WriteMonitoringFiles(MonitoringAction):
                 entry.update(_hidden(server.alertmanager_config(settings)))
             elif entry["path"] == server.PASSWORD:
                 entry.update(_hidden(self.password(server.PASSWORD_VARIABLE, self.state())))
-        result = self.module("gpuready.cluster.files", files=files, pending_dir=arguments["pending_dir"])
+        result = self.write_files(files, pending_dir=arguments["pending_dir"])
         if result.get("failed") and server.ALERTMANAGER in result.get("msg", ""):
             said = server.without_secrets(result["msg"].partition("\n")[2] or result["msg"], settings)
             return {
