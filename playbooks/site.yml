@@ -6,6 +6,8 @@
   hosts: ~slurm_(control|compute|login)$  # a plain list would warn when there is no login group
   gather_facts: false
   become: true
+  vars:
+    preflight_inventory_is_checked: true
   # The settings are checked by now. Under `roles:`, Ansible would check them again, in a task for each role and host.
   tasks:
     - name: Prepare time, names, accounts and limits

@@ -8,6 +8,7 @@ from gpuready.actions import run_log
 from gpuready.actions.base import Action, Result
 from gpuready.inventory import variables
 from gpuready.plan.cluster import summary
+from gpuready.plan.model import Host
 
 DOCUMENTATION = """
 name: summary
@@ -30,6 +31,11 @@ class ActionModule(Action):
             tags=variables.plain(self.task_vars["ansible_run_tags"]),
             skipped_tags=variables.plain(self.task_vars["ansible_skip_tags"]),
         )
-        hosts = [self.host(raw) for raw in self.members()]
+        hosts = [self._member(name) for name in self.member_names()]
         self.say("\n".join(summary.lines(hosts, self.cluster(), run_log.take(), invocation)))
         return {}
+
+    def _member(self, name: str) -> Host:
+        if name not in self.task_vars["ansible_play_hosts_all"]:  # of a host outside --limit, only the name is shown
+            return Host(variables.plain(name), groups=[], settings={})
+        return self.host(self.variables_of(self.inventory.get_host(name)))

@@ -2,9 +2,9 @@
 - name: Look for reasons to stop
   tags: [always]
   block:
-    # Our playbooks have done this, but a site's own may not have.
     - name: Check the inventory
       ansible.builtin.import_tasks: inventory.yml
+      when: not preflight_inventory_is_checked | default(false)
 
     - name: Lock the cluster
       ansible.builtin.import_tasks: lock.yml

@@ -41,7 +41,8 @@ def state(tmp_path):
 
 def written(hosts, state, index=0):
     planned = backup_role.plan(hosts[index], planner.plan(hosts, state))
-    return planned, role_files("backup", backup_plan=planned)
+    tasks = "remove" if planned.removes else "apply"
+    return planned, role_files("backup", tasks, backup_plan=planned) if planned.installs or planned.removes else {}
 
 
 def test_by_default_the_controller_alone_gets_a_timer_and_one_first_backup(state):
