@@ -9,10 +9,13 @@ from collections.abc import Callable, Iterator
 
 from tests.benchmarks import config, health, judging, labs, quick_check, rerun, startup, why
 from tests.benchmarks.measure import Row
+from tests.benchmarks.replay import plays
 
 # Those that share a lab are neighbours.
 BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "help": startup.run,
+    "replay": plays.run_all_hosts,
+    "limit": plays.run_one_host,
     "rerun": rerun.run,
     "health": health.run,
     "config": config.run,

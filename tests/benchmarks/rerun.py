@@ -12,7 +12,7 @@ import yaml
 from tests.benchmarks import labs
 from tests.benchmarks.measure import Row, seconds
 
-MOST = 50
+MOST = 8
 
 
 def _commands(lab: Any, inventory: Path) -> dict[str, int]:
