@@ -47,6 +47,11 @@ class AnsibleAdapter(ActionBase):
         return bool(self._task.diff)
 
     @property
+    def connected_host(self) -> str:
+        """Return the host that this task's modules run on, which is another if the task is delegated."""
+        return str(self._task.delegate_to or self.task_vars["inventory_hostname"])
+
+    @property
     def connection_is_local(self) -> bool:
         return bool(self._connection.transport == "local")
 
@@ -62,7 +67,14 @@ class AnsibleAdapter(ActionBase):
     def variables_of(self, host: InventoryHost) -> Mapping[str, Any]:
         """Return the variables, not yet templated, that this task would have on any host of the inventory."""
         manager = self._task.get_variable_manager()
-        raw: Mapping[str, Any] = manager.get_vars(play=self._task.get_play(), host=host, task=self._task)
+        raw: Mapping[str, Any] = manager.get_vars(
+            play=self._task.get_play(),
+            host=host,
+            task=self._task,
+            # Ansible would otherwise search the whole inventory for these two, for each host.
+            _hosts=self.task_vars["ansible_play_batch"],
+            _hosts_all=self.task_vars["ansible_play_hosts_all"],
+        )
         return raw
 
     def templater(self, raw: Mapping[str, Any]) -> Callable[[Any], Any]:
