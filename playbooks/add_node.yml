@@ -15,19 +15,39 @@
       ansible.builtin.import_role:
         name: gpuready.cluster.membership
         tasks_from: begin_adding
-  roles:
-    - role: gpuready.cluster.base
-    - role: gpuready.cluster.shared_storage
-    - role: gpuready.cluster.users
-    - role: gpuready.cluster.nvidia
+  tasks:
+    - name: Prepare time, names, accounts and limits
+      ansible.builtin.import_role: {name: gpuready.cluster.base}
+
+    - name: Export and mount shared folders
+      ansible.builtin.import_role: {name: gpuready.cluster.shared_storage}
+
+    - name: Make the users' accounts, and join the directory
+      ansible.builtin.import_role: {name: gpuready.cluster.users, tasks_from: accounts}
+
+    - name: Set up the new hosts' drivers
       when: "'gpuready_joining' in group_names"
-    - role: gpuready.cluster.rocm
-      when: "'gpuready_joining' in group_names"
-    - role: gpuready.cluster.rdma
-      when: "'gpuready_joining' in group_names"
-    - role: gpuready.cluster.slurm
-    - role: gpuready.cluster.monitoring
-    - role: gpuready.cluster.power_save
+      block:
+        - name: Set up NVIDIA GPUs
+          ansible.builtin.import_role: {name: gpuready.cluster.nvidia}
+
+        - name: Set up AMD GPUs
+          ansible.builtin.import_role: {name: gpuready.cluster.rocm}
+
+        - name: Set up RDMA
+          ansible.builtin.import_role: {name: gpuready.cluster.rdma}
+
+    - name: Set up munge and Slurm
+      ansible.builtin.import_role: {name: gpuready.cluster.slurm}
+
+    - name: Give the users scratch and a Slurm account
+      ansible.builtin.import_role: {name: gpuready.cluster.users, tasks_from: for_jobs, rolespec_validate: false}
+
+    - name: Set up monitoring
+      ansible.builtin.import_role: {name: gpuready.cluster.monitoring}
+
+    - name: Set up elastic nodes
+      ansible.builtin.import_role: {name: gpuready.cluster.power_save}
 
 - name: Give them their software, and check them
   hosts: ~gpuready_joining$
@@ -47,6 +67,9 @@
       ansible.builtin.import_role:
         name: gpuready.cluster.membership
         tasks_from: finish_adding
+
+    - name: Give the users their ssh keys
+      ansible.builtin.import_role: {name: gpuready.cluster.users, tasks_from: keys, rolespec_validate: false}
 
 - name: Set up a monitoring host that is outside Slurm
   ansible.builtin.import_playbook: monitoring_host.yml

@@ -78,7 +78,7 @@
       ansible.builtin.import_role: {name: gpuready.cluster.monitoring, rolespec_validate: false}
       tags: [monitoring]
 
-    - name: Set up elastic nodes  # last: on a new instance it starts slurmd
+    - name: Set up elastic nodes  # late: on a new instance it starts slurmd
       ansible.builtin.import_role: {name: gpuready.cluster.power_save, rolespec_validate: false}
       tags: [power_save, users]
 
@@ -91,6 +91,10 @@
     - name: Back up the controller on a timer
       ansible.builtin.import_role: {name: gpuready.cluster.backup, rolespec_validate: false}
       tags: [backup]
+
+    - name: Give the users their ssh keys
+      ansible.builtin.import_role: {name: gpuready.cluster.users, tasks_from: keys, rolespec_validate: false}
+      tags: [users]
 
 - name: Set up a monitoring host that is outside Slurm
   ansible.builtin.import_playbook: monitoring_host.yml

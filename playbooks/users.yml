@@ -6,6 +6,15 @@
   hosts: ~slurm_(control|compute|login)$  # a plain list would warn when there is no login group
   gather_facts: false
   become: true
-  roles:
-    - gpuready.cluster.users
-    - gpuready.cluster.power_save  # takes them to the elastic nodes
+  tasks:
+    - name: Make the accounts, and join the directory
+      ansible.builtin.import_role: {name: gpuready.cluster.users, tasks_from: accounts}
+
+    - name: Give the users scratch and a Slurm account
+      ansible.builtin.import_role: {name: gpuready.cluster.users, tasks_from: for_jobs, rolespec_validate: false}
+
+    - name: Take them to the elastic nodes
+      ansible.builtin.import_role: {name: gpuready.cluster.power_save}
+
+    - name: Give the users their ssh keys
+      ansible.builtin.import_role: {name: gpuready.cluster.users, tasks_from: keys, rolespec_validate: false}

@@ -103,6 +103,16 @@ def test_usage_has_the_hours_and_the_idle_share(lab, site):
     assert float(rows["ada"]["gpu_hours"]) >= float(rows["ada"]["sampled_gpu_hours"]) > 0
 
 
+def test_a_user_whose_keys_cannot_be_read_holds_up_no_other_role(lab, site):
+    lab.sh("ctl", "chmod 0 /home/ada/.ssh/authorized_keys; rm /etc/systemd/system/gpuready-backup.timer")
+    try:
+        play = site.play("--tags=users,backup", succeeds=False)
+    finally:
+        lab.sh("ctl", "chmod 600 /home/ada/.ssh/authorized_keys")
+    assert "/home/ada/.ssh/authorized_keys are not up to date" in play.text
+    assert lab.sh("ctl", "ls /etc/systemd/system/gpuready-backup.timer")
+
+
 def test_a_clash_changes_nothing(lab, site):
     users = [{"name": "bob"}, {"name": "eve", "uid": 1001}]
     play = site.play("--tags=users", succeeds=False, users_accounts=users)

@@ -11,10 +11,3 @@
         users: "{{ users_plan.users }}"
         groups: "{{ users_plan.groups }}"
         mounts: "{{ users_plan.mounts }}"
-
-# A task of its own, so that the file server has made the homes by now.
-- name: Put the ssh keys in each user's ~/.ssh/authorized_keys
-  gpuready.cluster.steps:
-    steps:
-      - step: AuthorizeKeys  # and in /etc/ssh/gpuready-keys/USER, if sshd reads none from homes
-        users: "{{ users_plan.users }}"
