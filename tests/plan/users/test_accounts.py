@@ -159,7 +159,8 @@ def test_only_the_file_server_may_make_a_home_on_its_own_disk():
 
 def test_the_roles_tasks_hand_the_plan_to_the_host(plans):
     plan = plans(users_accounts=[{**ADA, "ssh_keys": [KEY]}], profiles_scratch="/scratch/u_{user}/work")["ctl"]
-    tasks = [task for name in ("local", "for_jobs") for task in read_yaml(COLLECTION / f"roles/users/tasks/{name}.yml")]
+    files = [COLLECTION / f"roles/users/tasks/{name}.yml" for name in ("local", "keys", "for_jobs")]
+    tasks = [task for file in files for task in read_yaml(file)]
     given = [step for task in tasks for step in task.get("gpuready.cluster.steps", {}).get("steps", [])]
     make, authorize, scratch, join = task_steps.load(_evaluated(given, {"users_plan": serde.dump(plan)}))
     assert (make.users, authorize.users[0].ssh_keys) == (plan.users, [KEY])

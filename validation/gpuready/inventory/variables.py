@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import copy
 import difflib
 import functools
 import json
@@ -57,7 +58,7 @@ def defaults() -> Settings:
 
 @functools.cache
 def _defaults_as_json() -> str:
-    return json.dumps(_validated("the defaults", {}, spec()))
+    return json.dumps(_validated("the defaults", {}, copy.deepcopy(spec())))  # the validator fills in nested defaults
 
 
 class _PartlyWrongSettings(dict[str, Any]):
@@ -158,7 +159,8 @@ def _checked(host: str, raw: Mapping[str, Any], template: Callable[[Any], Any], 
 def _is_default(value: Any, option: dict[str, Any]) -> bool:
     """In a play, the roles' defaults are among every host's variables. They need no templating and no check."""
     default = option.get("default")
-    return isinstance(value, type(default)) and value == default
+    is_same_kind = isinstance(value, type(default)) and isinstance(value, bool) == isinstance(default, bool)
+    return is_same_kind and value == default
 
 
 def present(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
