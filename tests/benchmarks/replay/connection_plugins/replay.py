@@ -57,7 +57,8 @@ class Connection(ConnectionBase):
             return {"changed": False, "paths": [], "pending": [], "at": 0}
         if name != "run_program":
             raise AnsibleError(f"There is no answer to the module {name}")
-        request = json.loads(ast.literal_eval(arguments["program"].rpartition("remote.reply(")[2].rstrip(")\n")))
+        call = arguments["program"].partition("remote.reply(")[2].splitlines()[0]
+        request = json.loads(ast.literal_eval(call.rstrip(")")))
         self._note(request["function"])
         result = json.loads((self._answers / request["function"]).read_bytes())
         if salt := request["arguments"].get("salt"):
