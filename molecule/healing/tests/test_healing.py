@@ -83,7 +83,8 @@ def test_a_job_goes_round_a_lost_gpu_while_the_node_is_rebooted_and_returns(lab)
         job = submit(lab, "-C NVIDIA --gres=gpu:2", "echo $SLURMD_NODENAME $SLURM_RESTART_COUNT")
         lab.until("ctl", f"scontrol show job {job} | grep -q Restarts=1")
         lab.until("ctl", f"squeue -h -j {job} -o %T | grep -q PENDING")
-        lab.until("ctl", "sinfo -h -n nv1 -o '%T %E' | grep -q '^drained gpuready health: .*needs a reboot'")
+        # sinfo may go on saying "draining" until some node's state changes.
+        lab.until("ctl", "sinfo -h -n nv1 -t drain -o %E | grep -q '^gpuready health: .*needs a reboot'")
     lab.sh("ctl", "scontrol update nodename=nv2 state=resume reason=none")
     lab.sh("nv1", HEALTH_CHECK, check=False)  # the reboot may end the connection
     lab.sh("ctl", f"scontrol update jobid={job} starttime=now")  # Slurm would wait two minutes. A hold would stay
