@@ -74,6 +74,14 @@ def test_the_database_and_the_backups_are_the_primarys_alone(state):
     assert [backup_role.plan(member, cluster).installs for member in hosts] == [True, False, False]
 
 
+def test_sacctmgr_gets_a_line_for_each_controller(state):
+    hosts = pair()
+    cluster = planner.plan(hosts, state)
+    lines = accounting_role.plan(hosts[0], cluster).request.client_conf.splitlines()
+    controllers = [line for line in lines if line.lower().startswith("slurmctldhost")]
+    assert controllers == [f"SlurmctldHost={name}({cluster.records[name].address})" for name in ("ctl", "ctl2")]
+
+
 @pytest.mark.parametrize(
     "given", [{"profiles_account": "lab"}, {"accounting_enabled": True, "accounting_require": "account"}]
 )

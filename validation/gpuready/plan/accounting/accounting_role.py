@@ -131,7 +131,8 @@ def plan(host: Host, cluster: Cluster) -> AccountingPlan:
 
 def _request(host: Host, cluster: Cluster, wanted: WantedRecords, storage: DatabaseSettings) -> AccountingRequest:
     settings, slurm, login = host.settings, cluster.slurm.options, host.system.login_user
-    client_lines = [conftext.pair(key, value) for key, value in slurm.items() if _OF_CLIENTS.fullmatch(key)]
+    lines = cluster.slurm.files["slurm.conf"].splitlines()
+    client_lines = [line for line in lines if _OF_CLIENTS.fullmatch(line.partition("=")[0].lower())]
     return AccountingRequest(
         local=storage.local,
         conf=_slurmdbd_conf(settings, storage, slurm),
