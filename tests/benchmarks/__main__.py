@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 
-from tests.benchmarks import config, health, judging, labs, quick_check, rerun, startup, why
+from tests.benchmarks import config, demo, health, judging, labs, quick_check, rerun, startup, why
 from tests.benchmarks.measure import Row
 from tests.benchmarks.replay import plays
 
@@ -16,6 +16,7 @@ BENCHMARKS: dict[str, Callable[[], Iterator[Row]]] = {
     "help": startup.run,
     "replay": plays.run_all_hosts,
     "limit": plays.run_one_host,
+    "demo": demo.run,
     "rerun": rerun.run,
     "health": health.run,
     "config": config.run,

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import re
 import shlex
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from gpuready import probe
@@ -30,12 +31,21 @@ _SETTINGS = {
         "StateSaveLocation": "/var/lib/slurm/large",
     }
 }
-_START = """\
-export SLURM_CONF=/run/large/slurm.conf; install -d -o slurm /var/lib/slurm/large
-slurmctld -D -c >/run/large/log 2>&1 & trap 'kill $!; wait; rm -rf /run/large /var/lib/slurm/large' EXIT
-until sinfo -h >/dev/null 2>&1; do kill -0 $! || {{ cat /run/large/log; exit 1; }}; sleep 0.2; done
-[ "$(sinfo -hN -o %G | grep -c gpu:h100:8)" = {nodes} ]
+_AT_THE_LARGE = "export SLURM_CONF=/run/large/slurm.conf\n"
+_START = f"""{_AT_THE_LARGE}install -d -o slurm /var/lib/slurm/large; cat /etc/hosts >>/run/large/hosts
+systemd-run --quiet --collect --unit=large -E SLURM_CONF -p BindPaths=/run/large/hosts:/etc/hosts slurmctld -D -c
+until sinfo -h >/dev/null 2>&1; do
+    systemctl --quiet is-active large || {{ journalctl --unit=large; exit 1; }}; sleep 0.2
+done
+[ "$(sinfo -hN -o %G | grep -c gpu:h100:8)" = {NODES} ]
 """
+_STOP = "systemctl stop large; rm -rf /run/large /var/lib/slurm/large"
+_HEALTH_CHECK_AT_THE_LARGE = """\
+conf=$(ls /etc/slurm/slurm.conf /run/slurm/conf/slurm.conf 2>/dev/null | head -n 1)
+{ grep -vi ^SlurmctldPort= "$conf"; echo SlurmctldPort=7817; } >/run/large.conf
+unshare --mount sh -ec "mount --bind /run/large.conf $conf; gpuready-health" | grep ^healthy
+"""
+_GROWING = re.compile("NODE_INFO|JOB_INFO|JOB_STEP_INFO|PARTITION_INFO")
 
 
 def _hosts() -> list[Host]:
@@ -69,8 +79,13 @@ def run() -> Iterator[Row]:
     script = "mkdir -p /run/large\n" + "".join(
         f"printf %s {shlex.quote(text)} >/run/large/{name}\n" for name, text in {**files, "hosts": names}.items()
     )
-    inner = "cat /etc/hosts >>/run/large/hosts; mount --bind /run/large/hosts /etc/hosts\n" + _START.format(nodes=NODES)
-    started = seconds(lambda: labs.prepared().sh("ctl", f"{script}unshare --mount bash -ec {shlex.quote(inner)}"))
+    lab = labs.prepared()
+    try:
+        started = seconds(lambda: lab.sh("ctl", script + _START))
+        checked = _requests(lambda: lab.sh("nv1", _HEALTH_CHECK_AT_THE_LARGE))
+        listed = _requests(lambda: lab.sh("ctl", f"{_AT_THE_LARGE}scontrol show nodes >/dev/null"))
+    finally:
+        lab.sh("ctl", _STOP, check=False)
     lines = {name: text.count("NodeName=") for name, text in files.items()}
     yield Row(
         "slurm.conf and gres.conf for 1,000 nodes",
@@ -81,3 +96,24 @@ def run() -> Iterator[Row]:
     )
     yield Row("The real slurmctld starts on them, and lists every node's GPUs", f"{started:.1f} s", "", "starts", True)
     yield Row("Preflight's whole plan for them, with the default settings", f"{whole:.1f} s")
+    yield Row(
+        "What a healthy node's health check asks of that slurmctld, by `sdiag`",
+        _described(checked),
+        f"`scontrol show nodes`: {_described(listed)}",
+        "nothing that grows with the cluster",
+        bool(checked) and not any(map(_GROWING.search, checked)),
+    )
+
+
+def _requests(work: Callable[[], object]) -> dict[str, tuple[int, int]]:
+    """Return request -> its number and its microseconds, for those that the large slurmctld gets meanwhile."""
+    lab = labs.prepared()
+    lab.sh("ctl", f"{_AT_THE_LARGE}sdiag --reset")
+    work()
+    shown = re.findall(r"(REQUEST_\w+) .*count:(\d+) .*total_time:(\d+)", lab.sh("ctl", f"{_AT_THE_LARGE}sdiag"))
+    return {name: (int(count), int(time)) for name, count, time in shown if int(count) and name != "REQUEST_STATS_INFO"}
+
+
+def _described(requests: dict[str, tuple[int, int]]) -> str:
+    counts = ", ".join(f"{count} `{name}`" for name, (count, _) in requests.items())
+    return f"{counts}: {sum(time for _, time in requests.values()) / 1000:.1f} ms"

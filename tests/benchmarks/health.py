@@ -1,4 +1,4 @@
-"""The health check, on a node."""
+"""The health check and the look before a job, on a node."""
 
 from __future__ import annotations
 
@@ -31,6 +31,10 @@ def used(argv):
 print(json.dumps([used(["/usr/local/sbin/gpuready-health"]) for _ in range(9)]))
 END
 """
+_LOOKS = """\
+export SLURM_JOB_ID=1 SLURMD_NODENAME=nv1 TIMEFORMAT=%R
+for _ in $(seq 9); do { time python3 -I -S /usr/local/lib/gpuready/gpuready.pyz before-job; } 2>&1; done
+"""
 
 
 def run() -> Iterator[Row]:
@@ -44,3 +48,5 @@ def run() -> Iterator[Row]:
         "0.23 s, 40 MB",
         cpu <= 0.23 and memory <= 40,
     )
+    look = statistics.median(map(float, labs.prepared().sh("nv1", _LOOKS).split()))
+    yield Row("The look before a job on that node", f"{look:.2f} s", "", "0.3 s", look <= 0.3)
