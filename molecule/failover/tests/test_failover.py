@@ -1,5 +1,6 @@
 """The primary's container is killed, with slurmdbd and MariaDB, and started again. These tests run in order."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -55,13 +56,23 @@ def test_the_primary_takes_them_back_when_it_boots(lab, jobs):
     assert_alive(lab, jobs)
 
 
+def changed_options(lab):
+    return {**yaml.safe_load(lab.inventory.read_text())["all"]["vars"]["slurm_conf"], "MinJobAge": 600}
+
+
 def test_a_change_of_the_config_reaches_the_standby(lab, jobs):
-    options = {**yaml.safe_load(lab.inventory.read_text())["all"]["vars"]["slurm_conf"], "MinJobAge": 600}
     before = lab.starts("ctl2")
-    lab.play("--tags", "slurm", slurm_conf=options)
+    lab.play("--tags", "slurm", slurm_conf=changed_options(lab))
     lab.sh("ctl2", "grep -x MinJobAge=600 /etc/slurm/slurm.conf; scontrol ping | grep 'ctl2 is UP'")
     assert lab.starts("ctl2") != before
     assert_alive(lab, jobs)
+
+
+def test_a_standby_with_another_config_than_the_primarys_does_not_start(lab, jobs):
+    lab.sh("ctl2", "systemctl stop slurmctld; sed -i s/MinJobAge=600/MinJobAge=300/ /etc/slurm/slurm.conf")
+    lab.sh("ctl2", "! systemctl start slurmctld && journalctl -u slurmctld | grep 'HASH_VAL.*Different'")
+    lab.play("--tags", "slurm", slurm_conf=changed_options(lab))
+    lab.sh("ctl2", "scontrol ping | grep 'ctl2 is UP'")
 
 
 def test_the_jobs_finish_and_the_history_has_them_all(lab, jobs):
@@ -69,3 +80,20 @@ def test_the_jobs_finish_and_the_history_has_them_all(lab, jobs):
     lab.until("ctl2", f"test $({HISTORY} | wc -l) = 3")
     assert set(lab.sh("ctl2", HISTORY).split()) == {"running", "pending", "meanwhile"}
     assert lab.sh("ctl2", "cat result waited", "researcher").split() == ["survived", "ran"]
+
+
+def test_an_update_takes_the_standby_only_once_the_primary_answers(lab, jobs):
+    publish = (Path(__file__).parents[2] / "common/publish_packages.sh").read_text()
+    for host in ("ctl", "ctl2"):
+        lab.sh(host, publish.replace("VERSION", "1") + "dpkg -i lab-tool.deb")
+        lab.sh(host, publish.replace("VERSION", "2"))
+    hook = "/etc/apt/apt.conf.d/99-lab-stop"
+    lab.sh("ctl", f"""echo 'DPkg::Post-Invoke {{"systemctl stop slurmctld";}};' >{hook}""")
+    update = {"playbook": "playbooks/update.yml", "slurm_conf": changed_options(lab), "slurm_wait_seconds": 10}
+    version = "dpkg-query -W -f '${Version}' lab-tool"
+    assert "slurmctld does not answer on this" in lab.play("--limit=slurm_control", succeeds=False, **update).text
+    assert [lab.sh(host, version) for host in ("ctl", "ctl2")] == ["2", "1"]
+    lab.sh("ctl", f"rm {hook}; systemctl start slurmctld")
+    lab.until("ctl", "scontrol ping | grep -q 'ctl is UP' && squeue")
+    lab.play("--limit=slurm_control", **update)
+    assert lab.sh("ctl2", version) == "2"

@@ -131,9 +131,11 @@ def test_an_ldap_user_logs_in_by_key_and_trains_but_only_over_verified_tls(lab, 
         users_ldap_bind_password='a "secret" #1; $x',
         users_ldap_allow_groups=["ml"],
     )
-    assert "#1; $x" not in site.play("--tags=users,pam_adopt", "--diff").output
-
     other_ca = lab.sh("ctl", "cat /srv/ldap/other-ca.pem")
+    assert "sssd.conf is not valid" in site.play("--tags=users", succeeds=False, users_ldap_ca=other_ca).text
+    assert lab.sh("ctl", "grep -rl pam_sss /etc/pam.d", check=False) == ""
+
+    assert "#1; $x" not in site.play("--tags=users,pam_adopt", "--diff").output
     assert "sssd.conf is not valid" in site.play("--tags=users", succeeds=False, users_ldap_ca=other_ca).text
 
     assert site.sh("grace", "id -un; stat -c %U .").split()[-2:] == ["grace", "grace"]

@@ -28,8 +28,14 @@
       gpuready.cluster.backup:
         step: put_back_files
         path: "{{ restore_judged.path }}"
+        work_dirs: "{{ restore_judged.work_dirs }}"
 
     - name: Tell the other roles that this host is being restored
       ansible.builtin.group_by:
         key: gpuready_restoring
       changed_when: false
+
+- name: Keep the health check from taking the backup's node states for an admin's resume
+  gpuready.cluster.backup:
+    step: doubt_drain
+  when: "'slurm_compute' in group_names"

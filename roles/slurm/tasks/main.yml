@@ -148,7 +148,7 @@
         only_if: "{{ slurm_plan.slurmctld.state_dir is not none and slurm_plan.control }}"
       - path: /etc/systemd/system/slurmctld.service.d/gpuready.conf
         template: slurmctld.service.conf.j2
-        values: {needed_mount: "{{ slurm_plan.slurmctld.needed_mount }}"}
+        values: {needed_mount: "{{ slurm_plan.slurmctld.needed_mount }}", standby: "{{ slurm_plan.standby }}"}
         notify: [slurmctld]
         only_if: "{{ slurm_plan.control or slurm_plan.standby }}"
       - path: /var/lib/gpuready/hardware.json

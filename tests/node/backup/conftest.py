@@ -20,11 +20,11 @@ _SHOWN = (
 _TOOLS = {
     "scontrol": """case "$*" in show*) cat config;; *partitions) cat partitions;;
         *) echo "$@" >updated; cp next_queue "./$STATE/job_state";; esac""",
-    "squeue": "cat jobs",
+    "squeue": 'case "$*" in *%Z) echo /home/ada/run;; *) cat jobs;; esac',
     "systemctl": "true",
     "mariadb-dump": 'for word; do case $word in --result-file=*) cat dump >"${word#*=}";; esac; done',
     "mariadb": """case "$*" in *--execute=*) echo 100; exit;; esac
-        sql=$(cat); case $sql in SELECT*) cat databases; exit;; esac
+        sql=$(cat); case $sql in *cluster_table*) cat made; exit;; SELECT*) cat databases; exit;; esac
         echo acct >databases; echo "$sql" >loaded; ! [ -e fail ]""",
 }
 
@@ -41,6 +41,7 @@ class Controller(Machine):
             self.put(f"bin/{name}", f"#!/bin/sh\ncd {root}; STATE={STATE}\n{script}\n", 0o755)
         self.put("proc/self/mountinfo", "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n")
         self.put("databases", "mysql\n")
+        self.put("made", "1700000000\n")
         self.path("run").mkdir()
 
     def put(self, path, content, mode=0o644):

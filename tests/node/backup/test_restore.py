@@ -16,9 +16,12 @@ from gpuready.node.users.accounts import LEDGER
 from gpuready.plan.backup import restore as restore_plan
 from gpuready.plan.cluster import planner
 from gpuready.plan.model import RECORDS_COPY
+from gpuready.services.health import store as health_store
+from gpuready.services.health.model import MEMORY, SPARE_MEMORY
 from tests.builders import cluster_hosts
 from tests.node.backup.conftest import CONFIG, DUMP, KEY, STATE, queue
 from tests.plan.slurm.job_safety.test_takeover import again, lines
+from tests.services.health.test_decision import Story, logged
 
 
 @pytest.fixture
@@ -102,6 +105,31 @@ def test_a_database_that_is_there_stays(begun):
     begun.put("databases", "mysql\nacct\n")
     restore.load_database(begun)
     assert not begun.path("loaded").exists()
+
+
+@pytest.mark.parametrize("made", ["NULL", "", str(2**32)])
+def test_a_database_that_was_made_after_the_backup_is_not_taken_for_the_survivor(begun, made):
+    begun.put("databases", "mysql\nacct\n")
+    begun.put("made", made)
+    with pytest.raises(InputError, match="mariadb-admin drop acct"):
+        restore.load_database(begun)
+
+
+@pytest.mark.parametrize(("server", "expected"), [("ctl", {"/home": ["/home/ada/run"]}), ("nv1", {})])
+def test_the_jobs_directories_that_the_controller_served_are_needed(backup, server, expected):
+    controller = cluster_hosts(shared_storage_server=server, shared_storage_exports=["/home", "/sw"])[0]
+    assert restore_plan.work_on_the_controller(archive.verify(backup), controller) == expected
+
+
+def test_a_node_that_was_drained_after_the_backup_is_drained_again(bare):
+    story = Story()
+    story.run(logged("a"))
+    health_store.save_state(bare, story.memory)
+    restore.doubt_health_drain([str(bare.path(path)) for path in (MEMORY, SPARE_MEMORY)])
+    story.memory = health_store.load_state(bare)
+    story.slurm("IDLE", "")
+    story.runs(2, logged("a"))
+    assert story.view.drained
 
 
 def test_a_job_whose_steps_only_wait_for_the_controller_is_not_at_work(bare):

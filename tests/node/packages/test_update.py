@@ -1,11 +1,14 @@
 """The node's side, in a folder, with stand-ins for systemctl, the database's clients and dnf."""
 
+import contextlib
 import os
+import tarfile
 from pathlib import Path
 
 import pytest
 
 from gpuready.common.errors import HostError, InputError
+from gpuready.node.backup import state_folder
 from gpuready.node.packages.dnf import Dnf
 from gpuready.node.packages.update import Update
 from gpuready.node.slurm import upgrade_backup
@@ -35,6 +38,7 @@ class Node:
         monkeypatch.setenv("ROOT", str(root))
         self.put("version", "24.11.5")
         self.put("run/keep", "")
+        self.put("proc/self/mountinfo", "1 0 8:1 / / rw - ext4 /dev/sda1 rw")
         self.put("state/job_state", "jobs")
         self.put("etc/slurm/slurm.conf", "StateSaveLocation=/state")
         self.put("etc/slurm/slurmdbd.conf", "StorageUser=slurm\nStoragePass=s3cret")
@@ -147,3 +151,15 @@ def test_dnf_leaves_slurm_out_and_a_new_libc_asks_for_a_reboot(node):
     update.apply(packages=True)
     assert "--exclude=slurm --exclude=slurm-slurmctld upgrade\n" in node.calls()
     assert update.survey(packages=False).reboot == ["the old glibc is still in memory"]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_state_is_packed_as_its_owner_where_root_may_be_squashed(node, tmp_path, monkeypatch, shared):
+    became = []
+    monkeypatch.setattr(state_folder, "is_shared", lambda machine, path: shared)
+    monkeypatch.setattr(state_folder, "as_owner_of", lambda folder: contextlib.nullcontext(became.append(folder)))
+    node.machine.path("/state/job_state").write_text("jobs")
+    upgrade_backup.pack(node.machine, "/state", tmp_path / "state.tar")
+    with tarfile.open(tmp_path / "state.tar") as packed:
+        assert packed.extractfile("./job_state").read() == b"jobs"
+    assert became == [node.machine.path("/state")] * shared

@@ -107,3 +107,13 @@ def test_shares_are_given_to_the_new_and_changed_on_the_old():
     assert old.argv == ["modify", "account", "where", "name=top", "cluster=c", "set", "Fairshare=30"]
     with pytest.raises(InputError, match="shares must be from 0"):
         changes(users=[{"name": "ada", "accounts": ["top"], "shares": -1}])
+
+
+@pytest.mark.parametrize(
+    ("ours", "accounts", "moved"), [("ada", ["sub"], True), ("ada", ["sub", "top"], False), ("bob", ["sub"], False)]
+)
+def test_a_user_of_ours_who_is_given_accounts_is_no_longer_charged_to_the_interim_one(ours, accounts, moved):
+    given = {"users_accounts": [{"name": ours}], "accounting_users": [{"name": "ada", "accounts": accounts}]}
+    wanted = accounting_entries.wanted(variables.settings("ctl", {**given, "users_slurm_account": "top"}))
+    found = [change.text for change in accounting_records.changes(wanted, held(), "c", [])]
+    assert found == ["user ada: DefaultAccount top -> sub"] * moved

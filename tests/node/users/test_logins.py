@@ -1,3 +1,5 @@
+import contextlib
+
 import pytest
 
 from gpuready.common.errors import InputError
@@ -30,9 +32,9 @@ def test_a_pam_stack_that_would_let_the_whole_directory_in_is_refused(node):
         use_sssd(node, "apt")
 
 
-def authselect(node, current):
+def authselect(node, current, edited=False):
     select = f"printf '%s\\n' \"# $*\" '{ACCOUNT}' '{SESSION}' >{node.root}/etc/pam.d/password-auth"
-    node.tool("authselect", f'if [ "$1" = current ]; then echo {current}; else {select}; fi')
+    node.tool("authselect", f"case $1 in current) echo {current};; check) exit {3 * edited};; *) {select};; esac")
 
 
 def test_authselect_keeps_the_sites_features(node):
@@ -45,3 +47,21 @@ def test_a_sites_own_authselect_profile_stays(node):
     authselect(node, "custom/site")
     with pytest.raises(InputError, match="custom/site"):
         use_sssd(node, "dnf")
+
+
+@pytest.mark.parametrize(
+    ("current", "path", "text", "refused"),
+    [
+        ("sssd", "pam.d/system-auth", "auth required pam_env.so", True),
+        ("", "pam.d/system-auth", "auth required pam_env.so\n#auth required pam_duo.so", False),
+        ("", "pam.d/system-auth", "account required pam_access.so", True),
+        ("", "nsswitch.conf", "passwd: sss files\ngroup: files [SUCCESS=merge] sss # nis", False),
+        ("", "nsswitch.conf", "passwd: files nis", True),
+    ],
+)
+def test_authselect_drops_no_edit_by_hand(node, current, path, text, refused):
+    authselect(node, current, edited=True)
+    (node.root / "etc" / path).write_text(text)
+    with pytest.raises(InputError, match="have edits") if refused else contextlib.nullcontext():
+        use_sssd(node, "dnf")
+    assert (node.root / "etc/pam.d/password-auth").exists() != refused

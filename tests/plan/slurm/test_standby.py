@@ -58,9 +58,9 @@ def test_both_run_slurmctld_on_one_config_and_nodes_know_both(state):
     addresses = [cluster.records[name].address for name in ("ctl", "ctl2")]
     first, second = slurm_files(primary, cluster), slurm_files(standby, cluster)
     assert "SlurmctldHost=ctl({})\nSlurmctldHost=ctl2({})\n".format(*addresses) in first[SLURM_CONF]["content"]
-    for path in (SLURM_CONF, "/etc/slurm/gres.conf", "/etc/slurm/cgroup.conf", DROP_IN):
+    for path in (SLURM_CONF, "/etc/slurm/gres.conf", "/etc/slurm/cgroup.conf"):
         assert first[path]["content"] == second[path]["content"]
-    assert "RequiresMountsFor=/nas/slurm\n" in second[DROP_IN]["content"]
+    assert all("RequiresMountsFor=/nas/slurm\n" in files[DROP_IN]["content"] for files in (first, second))
     assert "{}:6817,{}:6817".format(*addresses) in slurm_files(node, cluster)["/etc/gpuready/slurmd.env"]["content"]
     assert slurm_packages.wanted(standby) == slurm_packages.wanted(primary)
     assert f"{addresses[1]}:6817" in cluster.connections["nv1"]

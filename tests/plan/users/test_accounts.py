@@ -78,6 +78,19 @@ def test_an_account_made_by_hand_is_managed_once_its_uid_is_given_and_keeps_its_
     assert {(user.uid, user.gid) for plan in planned.values() for user in plan.users} == {(2000, 100)}
 
 
+def test_an_account_made_by_hand_gets_no_strangers_group_on_another_host(plans):
+    def prepare(hosts):
+        has(hosts["ctl"], {"ada": (2000, 1002)})
+        hosts["ctl"].setup.texts["/etc/group"] = "staff:x:1002:\n"
+        hosts["nv1"].setup.texts["/etc/group"] = f"{there}:x:1002:\n"
+
+    there, users = "docker", [{"name": "ada", "uid": 2000}]
+    with pytest.raises(InputError, match="on nv1 is the group docker"):
+        plans(prepare, users_accounts=users)
+    there = "staff"
+    assert plans(prepare, users_accounts=users)["nv1"].users[0].gid == 1002
+
+
 @pytest.mark.parametrize(
     ("there", "entry", "said"),
     [

@@ -14,6 +14,7 @@ from gpuready.node.backup import restore as on_node
 from gpuready.plan.backup import restore
 from gpuready.plan.model import Host
 from gpuready.plan.slurm.job_safety.wording import listed
+from gpuready.services.health.model import MEMORY, SPARE_MEMORY
 from gpuready.services.power.model import ELASTIC
 
 
@@ -46,14 +47,26 @@ class Restore(BackupAction):
             self.warn(f"{hostlist.fold(unasked)}: not asked. A job that has started there since the backup is killed.")
         if not may_have_a_queue and (gone := restore.gone_since(manifest, working)):
             self.warn(f"No work of {listed(gone)} is left on the nodes. Slurm may run again what has finished.")
-        return {"path": str(path), "refusal": refusal}
+        work_dirs = restore.work_on_the_controller(manifest, controller)
+        return {"path": str(path), "refusal": refusal, "work_dirs": work_dirs}
 
     def _working(self, hosts: list[Host]) -> dict[str, dict[str, str]]:
         """Return node -> job id -> the job's partition."""
         nodes = [host for host in hosts if host.compute and host.snapshot]
         return {host.seen.host: self.of_host(host.name, "restore_work")["jobs"] for host in nodes}
 
-    def put_back_files(self, path: str) -> Result:
+    def doubt_drain(self) -> Result:
+        if not self.checking:
+            self.on_host(remote.call(on_node.doubt_health_drain, [MEMORY, SPARE_MEMORY]), "The restore", PROBE_SECONDS)
+        return {}
+
+    def put_back_files(self, path: str, work_dirs: dict[str, list[str]]) -> Result:
+        for tree, folders in work_dirs.items():
+            if not self.on_host(remote.call(on_node.any_exists, folders), "The restore", PROBE_SECONDS):
+                raise InputError(
+                    f"The backup's jobs work in {tree}, as in {folders[0]}, and would fail without their files. Put "
+                    f"{tree} back first. If it is lost for good, make that directory for its user."
+                )
         if not self.checking:
             with self.folder_on_host() as passage:
                 self.send_file(path, f"{passage}/file")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from gpuready.actions.base import Result
+from gpuready.actions.base import PROBE_SECONDS, Result
 from gpuready.actions.update.base import UpdateAction
 from gpuready.common import remote
 from gpuready.common.errors import HostError
 from gpuready.node.packages import update
-from gpuready.node.slurm import upgrade
+from gpuready.node.slurm import daemons, upgrade
 from gpuready.plan.update import maintenance, update_role
 from gpuready.services.health.model import PAUSE
 
@@ -17,6 +17,8 @@ from gpuready.services.health.model import PAUSE
 class FinishUpdate(UpdateAction):
     def act(self, **arguments: Any) -> Result:
         host, after_system = self.node, arguments["stage"] == "system"
+        if host.runs_slurmctld and len(host.controllers) > 1 and not self.checking:
+            self._require_own_slurmctld()
         problems = self.failed_checks(was_down=True)
         if after_system and not problems:
             self.probe_again(host)
@@ -34,3 +36,9 @@ class FinishUpdate(UpdateAction):
         if not stays_drained and maintenance.drained_by_us(host.seen, update_role.REASON):
             raise HostError("slurmd has not registered with the controller.")
         return result
+
+    def _require_own_slurmctld(self) -> None:
+        """The checks pass while either controller answers, and the run is about to take the other."""
+        seconds = self.node.settings["slurm_wait_seconds"]
+        if not self.on_host(remote.call(daemons.controller_answers, seconds), "The check", seconds + PROBE_SECONDS):
+            raise HostError("slurmctld does not answer on this controller. See `journalctl -u slurmctld`.")

@@ -35,6 +35,7 @@ class Manifest:
     max_job_id: int
     running: dict[str, list[str]]  # job id -> its nodes, of the jobs that the saved queue has as running
     partitions: dict[str, dict[str, str]] = field(default_factory=dict)  # as scontrol showed them
+    work_dirs: list[str] = field(default_factory=list)  # of the jobs in the queue
     digests: dict[str, str] = field(default_factory=dict)  # member -> SHA-256
     schema: int = 1
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -62,6 +63,25 @@ def _partition_of(machine: Machine, pid: str) -> str:
         return ""
     found = re.search(rb"(?:^|\0)SLURM_JOB_PARTITION=([^\0]+)", environment)
     return found[1].decode(errors="replace") if found else ""
+
+
+@remote.entry_point
+def doubt_health_drain(memories: list[str]) -> None:
+    """The health check would take a backup from before its drain for an admin's resume, and pardon the fault.
+
+    It does not run meanwhile, since slurmctld is what starts it.
+    """
+    for path in map(Path, memories):
+        with contextlib.suppress(FileNotFoundError, ValueError):  # then it knows of no drain
+            memory = json.loads(path.read_bytes())
+            if memory.get("drain"):
+                memory["drain"]["landed"] = False
+                files.replace(path, json.dumps(memory, indent=1).encode(), mode=0o644)
+
+
+@remote.entry_point
+def any_exists(folders: list[str]) -> bool:
+    return any(map(os.path.isdir, folders))
 
 
 @remote.entry_point
@@ -197,6 +217,12 @@ def load_database(machine: Machine) -> str:
     tables = machine.run(*client, stdin="SELECT DISTINCT table_schema FROM information_schema.tables;")
     is_there = name in output_or_fail(tables, "MariaDB refuses root's request").split()
     if is_there and not machine.path(_LOADING).exists():
+        made = machine.run(*client, stdin=f"SELECT MIN(creation_time) FROM `{name}`.cluster_table;").stdout.strip()
+        if not made.isdigit() or int(made) > _manifest(machine).taken_at:
+            raise InputError(
+                f"MariaDB has a database {name} that was made after the backup, and lacks its history. Stop slurmdbd, "
+                f"drop the database with `mariadb-admin drop {name}`, and run again."
+            )
         machine.path(_LOADED).touch()
         return f"MariaDB has the database {name} already, and it stays."
     machine.path(_LOADING).touch()  # the dump drops each table first, so half a load can be repeated

@@ -182,6 +182,7 @@ def _add_state(machine: Machine, writer: Writer, options: dict[str, str]) -> Man
         saved = _read_at_one_moment(folder)
     header, jobs = state_folder.header_of(saved[QUEUE][0]), _jobs(machine)
     partitions = machine.run("scontrol", "--all", "--oneliner", "show", "partitions", at_most=300).checked()
+    work_dirs = machine.run("squeue", "--all", "--noheader", "--format=%Z", at_most=300).checked()
     with state_folder.as_owner_of(folder):
         writer.add_folder(archive.STATE, folder.stat())
         for name, (content, status) in saved.items():
@@ -198,6 +199,7 @@ def _add_state(machine: Machine, writer: Writer, options: dict[str, str]) -> Man
         max_job_id=int(options["maxjobid"]),
         running={job.id: job.nodes for job in jobs if job.nodes and job.started_at < header.written_at},
         partitions=controller.records(partitions, "partitionname"),
+        work_dirs=sorted(set(work_dirs.splitlines())),
     )
 
 

@@ -38,6 +38,7 @@ class WantedRecords:
     accounts: list[Entry] = field(default_factory=list)
     users: list[Entry] = field(default_factory=list)
     default_accounts: dict[str, str] = field(default_factory=dict)  # by user
+    interim_accounts: dict[str, str] = field(default_factory=dict)  # by user: the one given to those who have none
 
     @property
     def entries(self) -> list[Entry]:
@@ -90,12 +91,24 @@ def changes(wanted: WantedRecords, held: StoredRecords, cluster: str, jobs: list
         defaults.setdefault(*key)
         outside_partitions = ['partition=""'] if key in in_partitions else []
         found += _add_or_modify("user", entry, members.get(key), where, held, first, outside_partitions)
-    for user, account in wanted.default_accounts.items():
+    for user, account in {**_out_of_interim_accounts(wanted, defaults), **wanted.default_accounts}.items():
         if user in defaults and defaults[user] != account:
             argv = ["modify", "user", "where", f"name={user}", here, "set", f"defaultaccount={account}"]
             found.append(Change(f"user {user}: DefaultAccount {defaults[user]} -> {account}", argv))
             defaults[user] = account
     return found + list(_deletions(wanted, held, here, defaults, jobs))
+
+
+def _out_of_interim_accounts(wanted: WantedRecords, defaults: dict[str, str]) -> dict[str, str]:
+    """Return the new default of each user who has been given accounts. Their shares and limits would not apply else."""
+    given: dict[str, list[str]] = {}
+    for entry in (entry for entry in wanted.users if not entry.absent):
+        given.setdefault(entry.name, []).append(entry.account)
+    return {
+        user: given[user][0]
+        for user, interim in wanted.interim_accounts.items()
+        if user in given and defaults.get(user) == interim and interim not in given[user]
+    }
 
 
 def _label(kind: str, entry: Entry) -> str:

@@ -76,6 +76,17 @@ def refusal(daemon: str, since: float, afresh: bool, log_file: Optional[str], se
         time.sleep(0.5)
 
 
+@remote.entry_point
+def controller_answers(seconds: int) -> bool:
+    """Wait for this host's own slurmctld."""
+    machine, deadline = Machine(), time.monotonic() + seconds
+    while not _answers_a_ping(machine):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.5)
+    return True
+
+
 def _answers_a_ping(machine: Machine) -> bool:
     """Of two controllers, the other one's answer says nothing of this one."""
     answers = slurm_text.pinged_controllers(machine.run("scontrol", "ping").stdout)

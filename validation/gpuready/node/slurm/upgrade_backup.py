@@ -6,11 +6,13 @@ import contextlib
 import os
 import re
 import shutil
+import tarfile
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from gpuready.common.errors import HostError, InputError
+from gpuready.node.backup import state_folder
 from gpuready.node.effects import output_or_fail
 from gpuready.node.slurm.accounting_daemon import CONF, read_conf
 from gpuready.probe.machine import Machine
@@ -94,6 +96,10 @@ def dump_database(machine: Machine, folder: Path) -> None:
 
 
 def pack(machine: Machine, path: str, target: Path) -> None:
-    with _new(target) as staged:
-        done = machine.run("tar", "--create", f"--file={staged}", f"--directory={machine.path(path)}", ".")
-        output_or_fail(done, f"Cannot back up {path}")
+    folder = machine.path(path)
+    reader = state_folder.as_owner_of(folder) if state_folder.is_shared(machine, path) else contextlib.nullcontext()
+    try:
+        with _new(target) as staged, tarfile.open(staged, "w") as archive, reader:
+            archive.add(folder.resolve(), ".")
+    except OSError as error:
+        raise HostError(f"Cannot back up {path}: {error}") from None

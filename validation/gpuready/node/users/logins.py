@@ -16,6 +16,10 @@ _NEEDED = {
     "apt": [*_NSS, ("/etc/pam.d/common-account", _USES_SSSD), ("/etc/pam.d/common-session", _MAKES_HOMES)],
     "dnf": [*_NSS, ("/etc/pam.d/password-auth", _USES_SSSD), ("/etc/pam.d/password-auth", _MAKES_HOMES)],
 }
+_STOCK = {
+    *("deny", "env", "faildelay", "keyinit", "limits", "localuser", "permit", "pwquality", "succeed_if", "unix"),
+    *("usertype", "oddjob_mkhomedir", "sss", "systemd", "files", "dns", "myhostname", "resolve"),
+}
 
 
 def use_sssd(work: Work, manager: str) -> None:
@@ -40,7 +44,24 @@ def _lacking(machine: Machine, manager: str) -> list[str]:
 def _authselect(machine: Machine) -> list[str]:
     """--force keeps a copy of the files in /var/lib/authselect/backups."""
     current = machine.run("authselect", "current", "--raw")
-    profile, *features = current.stdout.split() if not current.status and current.stdout.strip() else ["minimal"]
+    managed = not current.status and current.stdout.strip()
+    profile, *features = current.stdout.split() if managed else ["minimal"]
     if profile not in ("sssd", "minimal", "local"):
         raise InputError(f"authselect has the profile {profile}. Add SSSD and with-mkhomedir to it, and run again.")
-    return ["authselect", "select", "sssd", *dict.fromkeys([*features, "with-mkhomedir"]), "--force"]
+    argv = ["authselect", "select", "sssd", *dict.fromkeys([*features, "with-mkhomedir"]), "--force"]
+    if machine.run("authselect", "check").status if managed else _has_own_modules(machine):
+        raise InputError(
+            "PAM's files or nsswitch.conf have edits, which authselect would drop. Add sss to passwd and group in "
+            "nsswitch.conf, and pam_sss.so and pam_oddjob_mkhomedir.so to password-auth. Or give the edits up with "
+            f"`{' '.join(argv)}`."
+        )
+    return argv
+
+
+def _has_own_modules(machine: Machine) -> bool:
+    """Say whether the files that authselect would replace name more than a fresh system's do."""
+    stacks = "\n".join(machine.optional(f"/etc/pam.d/{name}") or "" for name in ("password-auth", "system-auth"))
+    lookups = re.findall(r"(?m)^\s*\w+:([^#\n]*)", machine.optional("/etc/nsswitch.conf") or "")
+    modules = re.findall(r"(?m)^[^#\n]*\bpam_(\w+)\.so", stacks)
+    sources = re.sub(r"\[.*?\]", " ", " ".join(lookups)).split()
+    return not _STOCK.issuperset([*modules, *sources])

@@ -35,6 +35,8 @@ def wanted(settings: Settings) -> WantedRecords:
         default = given["default_account"]
         if default and found.default_accounts.setdefault(name, _name("accounting_users", default)) != default:
             raise InputError(f"accounting_users: {name} has two default accounts.")
+    if interim := settings["users_slurm_account"]:
+        found.interim_accounts = {given["name"]: interim for given in settings["users_accounts"]}
     _refuse_contradictions(found)
     parents = {entry.name: entry.fields.get("Parent", "") for entry in found.accounts}
     found.accounts.sort(key=lambda entry: _depth(entry.name, parents))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpuready.common import slurm_text
 from gpuready.common.errors import InputError
+from gpuready.common.snapshot.storage import inside
 from gpuready.inventory import hostlist
 from gpuready.inventory.state import State
 from gpuready.inventory.variables import RESTORING
@@ -18,6 +19,7 @@ from gpuready.plan.model import MUNGE_KEY, Cluster, Host, conftext
 from gpuready.plan.slurm import munge, partitions, slurm_builds, slurm_conf, slurm_packages
 from gpuready.plan.slurm.job_safety import layout
 from gpuready.plan.slurm.job_safety.wording import listed
+from gpuready.plan.storage import shared_storage_role
 from gpuready.plan.update import upgrade
 
 
@@ -117,6 +119,16 @@ def lost_partitions(manifest: Manifest, controller: Host, state: State, jobs: di
             f"It lacks the partition {name}, without which slurmctld would kill {listed(numbers)}. Add the partition "
             "to slurm_partitions, or run again when that work has ended."
         )
+
+
+def work_on_the_controller(manifest: Manifest, controller: Host) -> dict[str, list[str]]:
+    """Return the jobs' working directories that were on the controller's own disk, by the tree that they are in."""
+    settings = controller.settings
+    trees = list(settings["shared_storage_exports"]) if settings["shared_storage_server"] == controller.name else []
+    if controller.compute and not any(inside("/home", top) for top in shared_storage_role.provides(controller)):
+        trees.append("/home")
+    found = {tree: [folder for folder in manifest.work_dirs if inside(folder, tree)] for tree in trees}
+    return {tree: folders for tree, folders in found.items() if folders}
 
 
 def planned_partitions(controller: Host, cluster: Cluster) -> list[str]:

@@ -20,6 +20,7 @@ _PACKAGES = {
     "apt": ["sssd-ldap", "libnss-sss", "libpam-sss", "ldap-utils", "ca-certificates"],
     "dnf": ["sssd-ldap", "authselect", "oddjob-mkhomedir", "openldap-clients"],
 }
+_FOR_THE_TRIAL = {"apt": ["ldap-utils", "ca-certificates"], "dnf": ["openldap-clients"]}
 _SYSTEMS_CA = {"apt": "/etc/ssl/certs/ca-certificates.crt", "dnf": "/etc/pki/tls/certs/ca-bundle.crt"}
 _URI = re.compile(r"ldaps?://(\w[\w.-]*|\[[0-9A-Fa-f:]+\])(:\d{1,5})?/?", re.ASCII)
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----\s[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
@@ -30,6 +31,7 @@ _NOT_OPTIONS = re.compile(r"ldap_(uri|search_base|default_.*|tls_(reqcert|cacert
 class DirectoryPlan:
     applies: bool = False
     manager: str = ""
+    trial_packages: list[str] = field(default_factory=list)
     ca_path: str = ""
     ca: str = ""  # empty for the system's
     conf: str = ""  # with a placeholder for the password
@@ -69,6 +71,7 @@ def plan(host: Host) -> DirectoryPlan:
     return DirectoryPlan(
         applies=True,
         manager=manager,
+        trial_packages=_FOR_THE_TRIAL[manager],
         ca_path=ca_path,
         ca=ca,
         conf=conf,
@@ -84,7 +87,7 @@ def _require_a_local_admin(host: Host) -> None:
     if local and not any(line.startswith(f"{admin}:") for line in local.splitlines()):
         raise InputError(
             f"Ansible logs in as {admin}, who is not in {_LOCAL_USERS}, and whom SSSD could lock out of ssh and sudo. "
-            "Join the directory as a local user, whom users_accounts can make first."
+            "Join the directory as a local user who may use sudo."
         )
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import datetime
 import hashlib
+import re
 from dataclasses import replace
 
 from gpuready.common.errors import InputError
@@ -56,6 +57,9 @@ def with_ids(record: Record, earlier: Record | None, hosts: list[Host]) -> Recor
         if gid or name not in groups:
             groups[name] = gid or _choose(name, taken)
 
+    for name in sorted(users.keys() & uids.keys() - locked):
+        _refuse_a_strangers_group(name, users[name], probed)
+
     kept = replace(record.kept, users=dict(sorted(users.items())), groups=dict(sorted(groups.items())))
     now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="microseconds")
     return record if kept == record.kept else replace(record, kept=kept, recorded_at=now)
@@ -86,6 +90,21 @@ def _existing(name: str, uid: int, hosts: list[Host]) -> Account | None:
     """An account that was made by hand keeps its group."""
     found = (host.setup.users.get(name) for host in hosts)
     return next((account for account in found if account and account.uid == uid), None)
+
+
+def _refuse_a_strangers_group(name: str, ids: Account, hosts: list[Host]) -> None:
+    """On a host that is yet to get an account that was made by hand, its GID may be another group's."""
+    if ids.gid == ids.uid:
+        return
+    line = re.compile(rf"(?m)^([^:\n]+):[^:\n]*:{ids.gid}:")
+    groups = {host.name: set(line.findall(host.setup.texts.get("/etc/group", ""))) for host in hosts}
+    own = {group for host in hosts if name in host.setup.users for group in groups[host.name]}
+    for host in hosts:
+        if own and name not in host.setup.users and (others := sorted(groups[host.name] - own - {name})):
+            raise InputError(
+                f"{name}'s group {min(own)} has GID {ids.gid}, which on {host.name} is the group {others[0]}. "
+                "Give one of the two another GID."
+            )
 
 
 def _choose(name: str, taken: set[int | None]) -> int:
