@@ -1,11 +1,10 @@
 ---
 # Which scenarios CI runs. docs/reference/tests.md explains the choice.
-# All times are minutes on two cores: measured, but for those of `upstream`, `users`, `restore`, `failover`, `healing`
-# and `from_release`.
+# All times are minutes on two cores: measured, but for that of `upstream`.
 # CI is stopped after 90 minutes.
 budget_minutes: 66
 # From a clean clone to the first scenario: the tools, lint, the unit tests, and converging the shared lab.
-setup_minutes: 14
+setup_minutes: 16
 
 # They run in this order.
 #   shared  It starts from the converged default lab, and leaves it as it found it. The others start their own labs.
@@ -17,14 +16,14 @@ scenarios:
   membership: {minutes: 5, shared: true, ci: always}
   diagnosis: {minutes: 9, shared: true, ci: always}
   drains: {minutes: 2, shared: true}
-  healing: {minutes: 6, shared: true}
+  healing: {minutes: 3, shared: true}
   why: {minutes: 4, shared: true}
   mpi: {minutes: 1, shared: true}
   storage: {minutes: 3, shared: true}
   changes: {minutes: 10, shared: true}
   software: {minutes: 12, shared: true, ci: always}
   first_day: {minutes: 7, shared: true}
-  from_release: {minutes: 7, ci: always}
+  from_release: {minutes: 5, ci: always}
   first_run: {minutes: 3}
   faults: {minutes: 13}
   hardware: {minutes: 3}
@@ -41,7 +40,7 @@ scenarios:
   isolation: {minutes: 28}
   accounting: {minutes: 7}
   users: {minutes: 6}
-  restore: {minutes: 6}
+  restore: {minutes: 5}
   failover: {minutes: 5}
   monitoring: {minutes: 7}
   upgrade_driver: {minutes: 5}
