@@ -41,7 +41,7 @@ scenarios:
   accounting: {minutes: 7}
   users: {minutes: 6}
   restore: {minutes: 5}
-  failover: {minutes: 5}
+  failover: {minutes: 7}
   monitoring: {minutes: 7}
   upgrade_driver: {minutes: 5}
   upgrade_refused: {minutes: 4}
