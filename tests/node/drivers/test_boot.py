@@ -55,7 +55,7 @@ def test_the_zipapp_and_the_installer_load_on_the_oldest_python(tmp_path, python
     done = subprocess.run([python39, "-I", path], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (
         2,
-        "usage: gpuready.pyz load-driver|partition-gpus|health|metrics|power\n",
+        "usage: gpuready.pyz load-driver|partition-gpus|backup|health|before-job|metrics|power\n",
     )
     load = "from gpuready.node.drivers import install; from gpuready.common import serde; "
     load += "from gpuready.node.drivers.install_request import DriverInstallRequest as Request; "
