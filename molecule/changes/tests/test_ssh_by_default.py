@@ -87,3 +87,5 @@ def test_jobs_from_before_survive_and_their_owners_still_get_in(lab):
         assert REFUSED in ssh(lab, "researcher", "amd2").stderr
     finally:
         lab.sh("amd1", "rm -f ~researcher/go")
+        lab.play(TAGS)
+    assert lab.sh("amd2", "cat /etc/security/gpuready-earlier-jobs") == ""
