@@ -1,4 +1,4 @@
-"""A conda channel of tiny stand-ins for Python and PyTorch.
+"""A conda channel of tiny stand-ins for Python, PyTorch and Open MPI.
 
 Emulated NFS makes about ten files a second, and the real packages have tens of thousands. With these, the real role and
 the real micromamba still do on NFS everything that root squashing can refuse.
@@ -30,7 +30,8 @@ def files() -> dict[str, bytes]:
         ("python", python): {"bin/python": _PYTHON},
         ("pip", "1"): {"lib/site/pip.py": ""},
         ("numpy", "1"): {"lib/site/numpy.py": ""},
-        **{(name, "1"): {f"lib/site/{name}.txt": ""} for name in ("torchvision", "jupyterlab", "py-spy")},
+        **{(name, "1"): {f"lib/site/{name}.txt": ""} for name in ("torchvision", "jupyterlab", "py-spy", "mpi4py")},
+        ("openmpi", "5.0"): {"lib/site/openmpi.txt": ""},
         ("pytorch-cpu", pytorch): {"lib/site/torch/__init__.py": "", "lib/site/torch/distributed/run.py": ""},
     }
     result, listing = {}, {}

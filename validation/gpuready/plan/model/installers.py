@@ -28,7 +28,8 @@ def conda_create(host: Host, purpose: str, folder: str, specs: list[str], cuda: 
     """The solver is told the GPU nodes' CUDA, since it would otherwise go by the machine that installs."""
     channel = host.settings["environments_conda_channel"]
     sources.refuse_credentials("environments_conda_channel", channel)
-    options = ["--yes", "--quiet", "--no-rc", f"--prefix={folder}", f"--channel={channel}"]
+    # With --quiet, micromamba does not say why it fails.
+    options = ["--yes", "--no-rc", f"--prefix={folder}", f"--channel={channel}"]
     argv = ["env", f"CONDA_OVERRIDE_CUDA={cuda}", MICROMAMBA, "create", *options, *specs]
     return Command(purpose, argv, _conda_downloads(channel, specs))
 
