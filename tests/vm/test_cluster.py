@@ -31,7 +31,8 @@ def test_the_guests_have_cgroup_v2(cluster):
 
 def test_the_environment_was_installed_over_nfs_by_its_owner(cluster):
     assert cluster.sh("amd1", "findmnt -nro SOURCE,FSTYPE /sw") == f"{cluster.addresses['ctl']}:/sw nfs4"
-    assert cluster.sh("ctl", "stat -c %U /sw /sw/gpuready/envs/*/.gpuready-complete").split() == ["software"] * 2
+    markers = "/sw/gpuready/envs/{pytorch,openmpi}-*/.gpuready-complete"
+    assert cluster.sh("ctl", f"stat -c %U /sw {markers}").split() == ["software"] * 3
     installers = [node for node in ("ctl", "amd1") if cluster.ssh(node, "test -e /opt/gpuready/bin/micromamba")[0] == 0]
     assert installers == ["amd1"]
 

@@ -9,7 +9,10 @@ from packaging.requirements import Requirement
 
 from gpuready.common.errors import InputError
 from gpuready.common.snapshot import Slurm
+from gpuready.node.effects import ToolFailed, output_or_fail
+from gpuready.plan.model.installers import MICROMAMBA
 from gpuready.plan.software.presets import PRESETS, XLA_SETUP, PresetRequest
+from gpuready.probe.machine import Machine
 from tests.builders import record
 from tests.plan.software.conftest import content, steps
 
@@ -50,6 +53,22 @@ def test_blackwell_with_old_software_has_no_build(preset, cause):
 
 def commands(plan):
     return [" ".join(command["argv"]) for step in steps(plan, "BuildPrefix") for command in step["commands"]]
+
+
+def test_a_failed_conda_install_names_the_package_that_the_channel_lacks(plans, login_node, tmp_path):
+    (tmp_path / "channel/noarch").mkdir(parents=True)
+    (tmp_path / "channel/noarch/repodata.json").write_text("{}")
+    given = {
+        "environments_conda_channel": (tmp_path / "channel").as_uri(),
+        "environments_list": [{"name": "typo", "version": "1", "conda": ["numpyy"]}],
+        "gpuready_software_dir": "/sw",
+    }
+    (step,) = (step for step in steps(plans("environments", **given)["ctl"], "BuildPrefix") if "typo" in step["folder"])
+    micromamba = str(login_node().path(MICROMAMBA))
+    argv = [word.replace(MICROMAMBA, micromamba) for word in step["commands"][0]["argv"]]
+    argv = [word.replace("--prefix=/sw", f"--prefix={tmp_path}") for word in argv]
+    with pytest.raises(ToolFailed, match=r"numpyy.* does not exist"):
+        output_or_fail(Machine().run("env", f"HOME={tmp_path}", f"MAMBA_ROOT_PREFIX={tmp_path}", *argv), "It failed")
 
 
 def test_shared_storage_has_one_installer_for_each_build(plans):
