@@ -69,7 +69,7 @@ def test_with_permission_the_node_reboots_and_is_in_service_again(cluster):
 
 def test_a_job_opens_only_its_own_gpu(cluster):
     def outcomes(*options):
-        script = f"srun {' '.join(options)} python3 -"
+        script = f"srun --quiet {' '.join(options)} python3 -"
         return sorted(json.loads(cluster.sh("amd1", script, "researcher", OPEN_GPUS.encode())).values())
 
     assert outcomes() == ["EPERM", "EPERM"]
@@ -78,7 +78,7 @@ def test_a_job_opens_only_its_own_gpu(cluster):
 
 
 def test_a_job_may_lock_any_memory_whatever_its_submitter_may(cluster):
-    assert cluster.sh("amd1", "ulimit -l 64; srun bash -c 'ulimit -l'", "researcher") == "unlimited"
+    assert cluster.sh("amd1", "ulimit -l 64; srun --quiet bash -c 'ulimit -l'", "researcher") == "unlimited"
 
 
 def test_a_job_imports_from_the_environment_on_nfs(cluster):
