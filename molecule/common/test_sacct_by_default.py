@@ -30,9 +30,9 @@ def why(lab, host, arguments):
 
 
 def wait_for_the_record(lab, host, job):
-    fields = "State,ExitCode,AllocTRES"
-    lab.until(host, f"sacct -nPX -j {job} -o {fields} | grep -q '^FAILED|1:0|.*gres/gpu=1'", "researcher")
-    lab.until(host, f"sacct -nP -j {job}.0 -o State | grep -q ^FAILED", "researcher")  # it may arrive after the job's
+    """Before 24.11, slurmctld sends a job's own record every 5 s. Until then, sacct lists a shorter job as root's."""
+    fields, record = "User,State,ExitCode,AllocTRES", "^researcher|FAILED|1:0|.*gres/gpu=1"
+    lab.until(host, f"sacct -nPX -j {job} -o {fields} | grep -q '{record}'", "researcher")
 
 
 def test_a_user_in_no_account_runs_a_job_and_sacct_and_why_have_it(lab, host):
