@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, replace
 
 from gpuready.services.why.lines import Line, Origin, time_in
-from gpuready.services.why.placement import Placement, expanded
+from gpuready.services.why.placement import Placement, expanded, unless_loopback
 from gpuready.services.why.signs import Kind, Sign
 
 FRAGMENTS = (
@@ -103,7 +103,7 @@ class ExitReader:
                 numbers = {name: int(fields[name]) for name in ("rank", "local", "pid") if fields.get(name)}
                 origin = Origin(
                     numbers.get("rank", line.origin.rank),
-                    fields.get("host") or line.origin.host,
+                    unless_loopback(fields.get("host")) or line.origin.host,
                     line.origin.task,
                     numbers.get("local"),
                     numbers.get("pid"),
@@ -143,6 +143,7 @@ class ExitReader:
             entry.hosts = (*entry.hosts[-1:], value.split()[0])
         elif field == "rank" and (ranks := _RANKS.match(value)):
             host = entry.hosts[0] if len(set(entry.hosts)) == 1 else None  # or two nodes' summaries are mixed
+            host = unless_loopback(host) or line.origin.host
             entry.origin = Origin(int(ranks[1]), host, line.origin.task, int(ranks[2]))
         elif field == "error_file" and entry.origin and value.endswith("/error.json"):
             self.error_files[value] = entry.origin

@@ -15,6 +15,12 @@ _DEEPSPEED_HOST = re.compile(r"'([\w.-]{1,80})': \[(\d[\d, ]*)\]")
 _WORLD = re.compile(r"(?i)(?<![a-z_])(?:dist_|group_)?world_size[=:] ?(\d{1,6})\b|MEMBER: \d+/(\d{1,6})")
 _SAID_RANK = re.compile(r"(?i)(?<![a-z_])(?<!local )(?<!node )(?:global_)?rank[ =:]{1,2}(\d{1,6})\b")
 _SAID_HOST = re.compile(r"(?i)\b(?:host(?:name)?(?:=|: )|on host )([a-z][\w.-]{0,80}\w)")
+_LOOPBACK = re.compile(r"(?:ip6-)?localhost[46]?(?:\..*)?|127(?:\.\d+){3}|(?:\d+\.){3}127\.in-addr\.arpa")
+
+
+def unless_loopback(host: str | None) -> str | None:
+    """Every host has these names. torchrun prints one where /etc/hosts has the host's own name under 127.0.0.1."""
+    return None if host and _LOOPBACK.fullmatch(host) else host
 
 
 def expanded(hostlist: str) -> list[str]:
@@ -33,6 +39,7 @@ class Placement:
         self._task_ranks: dict[int, set[int]] = {}
         self._rank_tasks: dict[int, int] = {}
         self._first_ranks: dict[str, int] = {}
+        self._all_first_ranks: set[int] = set()  # also of hosts with no name
         self._ranks_per_host = 0
         self._in_order: list[str] = []  # the node of each GPU of the job
         self._has_launcher = False  # then an srun task is a node
@@ -49,12 +56,16 @@ class Placement:
             self._has_launcher = True
             for host, ranks in _DEEPSPEED_HOST.findall(body):
                 for rank in re.findall(r"\d{1,7}", ranks):
-                    self.note(Origin(int(rank), None if host == "localhost" else host))
+                    self.note(Origin(int(rank), unless_loopback(host)))
                     self.note_world(int(rank) + 1)
         elif world := _WORLD.search(body):
             self.note_world(int(world[1] or world[2]))
         if "host" in body and (said := _SAID_HOST.search(body)) and (number := _SAID_RANK.search(body)):
-            self._hosts.setdefault(int(number[1]), said[1])
+            self._note_said_host(int(number[1]), said[1])
+
+    def _note_said_host(self, rank: int, host: str) -> None:
+        if unless_loopback(host):
+            self._hosts.setdefault(rank, host)
 
     def note(self, origin: Origin) -> None:
         if origin.task is not None and origin.host:
@@ -71,6 +82,8 @@ class Placement:
             self._hosts[origin.rank] = origin.host
         if origin.host and origin.local_rank is not None:
             self._first_ranks[origin.host] = origin.rank - origin.local_rank
+        if (origin.host or origin.pid) and origin.local_rank is not None:
+            self._all_first_ranks.add(origin.rank - origin.local_rank)
             self.note_world(origin.rank + 1)
         if origin.pid:
             self._processes[origin.host, origin.pid] = self._processes[None, origin.pid] = (_MOST_RANKS, origin.rank)
@@ -104,7 +117,7 @@ class Placement:
         if origin.local_rank is not None:
             if origin.host in self._first_ranks:
                 return self._first_ranks[origin.host] + origin.local_rank
-            if list(self._first_ranks.values()) == [0] and self.world <= self._ranks_per_host:
+            if self._all_first_ranks == {0} and self.world <= self._ranks_per_host:
                 return origin.local_rank
         return origin.task if origin.task is not None and self.tasks_are_ranks else None
 
